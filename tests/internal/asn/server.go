@@ -31,7 +31,7 @@ const Password = "s3cret!pw"
 type Server struct {
 	dialect
 	bridge, url string
-	listener    net.Listener
+	address     string
 	capture     *capture
 
 	mu    sync.Mutex
@@ -50,31 +50,20 @@ func New(t testing.TB, engine string) *Server {
 			require.NoError(t, err, statement)
 		}
 	}
-	s.listener, err = net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	t.Cleanup(func() { stop(); _ = s.listener.Close(); _ = admin.Close(); running.Wait() })
+	t.Cleanup(func() { stop(); _ = admin.Close(); running.Wait() })
 	if s.capture = newCapture(); engine == "derby" {
 		running.Go(func() { s.capture.run(ctx, admin) })
 	}
-	running.Go(func() {
-		for {
-			client, err := s.listener.Accept()
-			if err != nil {
-				return
-			}
-			context.AfterFunc(ctx, func() { _ = client.Close() })
-			running.Go(func() { s.serve(client) })
-		}
-	})
+	s.address = rig.Serve(t, s.serve)
 	return s
 }
 
 // DSN leads to the server through PostgreSQL's ODBC driver.
 func (s *Server) DSN() string {
 	keywords := url.Values{"Driver": {os.Getenv("VARVE_ODBC_DRIVER")}, "Servername": {"127.0.0.1"}, "Protocol": {"7.4-0"}, "SSLmode": {"disable"}, "ByteaAsLongVarBinary": {"1"}}
-	return "db2://app:" + Password + "@" + s.listener.Addr().String() + "/SHOP?" + keywords.Encode()
+	return "db2://app:" + Password + "@" + s.address + "/SHOP?" + keywords.Encode()
 }
 
 // Heard counts each statement that the server has been sent.
@@ -97,7 +86,7 @@ type session struct {
 	wrote map[string]bool
 }
 
-func (s *Server) serve(client net.Conn) {
+func (s *Server) serve(_ context.Context, client net.Conn) {
 	defer client.Close()
 	c := &session{Server: s, Backend: pgproto3.NewBackend(client, client), prepared: map[string]string{}, wrote: map[string]bool{}}
 	if c.logIn(client) != nil {

@@ -25,7 +25,7 @@ func Bridge(t testing.TB) string {
 		return bridge.address
 	}
 	port := FreePort(t)
-	server := exec.Command("java", "-Xmx4g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=Asia/Kolkata", "-Dderby.stream.error.file="+os.DevNull,
+	server := exec.Command("java", "-Xmx6g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=Asia/Kolkata", "-Dderby.stream.error.file="+os.DevNull,
 		"-Dderby.locks.deadlockTimeout=1", "-Dderby.language.statementCacheSize=1000", "-Dderby.storage.indexStats.auto=false",
 		"-cp", jars(t, "engines")+"/*", filepath.Join(Root(), "tests", "peers", "Bridge.java"), fmt.Sprint(port))
 	server.Stderr = os.Stderr

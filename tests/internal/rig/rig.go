@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -122,4 +123,27 @@ func Setting(name string, otherwise int) int {
 // In starts a program in a folder.
 func In(t testing.TB, dir string, env []string, command ...string) *Process {
 	return Start(t, env, "sh", append([]string{"-c", `cd "$0" && exec "$@"`, dir}, command...)...)
+}
+
+// Serve listens on loopback until the end of the test, which closes the clients
+// and waits for their calls of serve.
+func Serve(t testing.TB, serve func(ctx context.Context, client net.Conn)) (address string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	t.Cleanup(func() { stop(); _ = listener.Close(); running.Wait() })
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() {
+				defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+				serve(ctx, client)
+			})
+		}
+	})
+	return listener.Addr().String()
 }

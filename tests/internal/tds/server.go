@@ -32,8 +32,8 @@ var model string
 // Server is one database. Its clock is in Europe/Berlin.
 type Server struct {
 	// Engine is where the model's own state can be changed.
-	Engine   rig.PostgresDB
-	listener net.Listener
+	Engine  rig.PostgresDB
+	address string
 
 	mu     sync.Mutex
 	admin  *pgconn.PgConn
@@ -51,27 +51,16 @@ func New(t testing.TB, cluster *rig.Postgres, name string) *Server {
 	require.NoError(t, err)
 	job, err := s.connect()
 	require.NoError(t, err)
-	s.listener, err = net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	t.Cleanup(func() { stop(); _ = s.listener.Close(); running.Wait(); _ = s.admin.Close(ctx) })
+	t.Cleanup(func() { stop(); running.Wait(); _ = s.admin.Close(ctx) })
 	running.Go(func() {
 		defer job.Close(ctx)
 		for ; ctx.Err() == nil; time.Sleep(40 * time.Millisecond) {
 			_ = job.Exec(ctx, "SELECT model.capture()").Close() // After a deadlock, the next scan does it.
 		}
 	})
-	running.Go(func() {
-		for {
-			client, err := s.listener.Accept()
-			if err != nil {
-				return
-			}
-			context.AfterFunc(ctx, func() { _ = client.Close() })
-			running.Go(func() { s.serve(ctx, client) })
-		}
-	})
+	s.address = rig.Serve(t, s.serve)
 	return s
 }
 
@@ -81,7 +70,7 @@ func (s *Server) connect() (*pgconn.PgConn, error) {
 
 // DSN leads to the server.
 func (s *Server) DSN() string {
-	return "sqlserver://app:" + Password + "@" + s.listener.Addr().String() + "?database=shop&encrypt=disable"
+	return "sqlserver://app:" + Password + "@" + s.address + "?database=shop&encrypt=disable"
 }
 
 // Heard counts each statement that the server has been sent.
