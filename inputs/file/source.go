@@ -81,11 +81,11 @@ func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resu
 	if from.State != "" {
 		r.stored = cursor{}
 		if json.Unmarshal([]byte(from.State), &r.stored) != nil || r.stored.Format == 0 {
-			return errors.New("the target holds a replication of this name from another kind of input. Choose another name")
+			return fault.ErrOtherInput
 		}
 	}
-	if r.stored.Format > formatVersion {
-		return fmt.Errorf("the stored position has format version %d, and this varve reads up to %d. Upgrade varve", r.stored.Format, formatVersion)
+	if err := fault.CheckFormat("the stored position", r.stored.Format, formatVersion); err != nil {
+		return err
 	}
 	if r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log); err != nil {
 		return err

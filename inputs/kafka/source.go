@@ -75,8 +75,11 @@ type reading struct {
 func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
 	r := &reading{source: s, feed: feed, cursor: cursor{Format: formatVersion, Offsets: []int64{-1}}}
 	if from.State != "" {
-		if err := json.Unmarshal([]byte(from.State), &r.cursor); err != nil || r.Format > formatVersion {
-			return fmt.Errorf("the stored position of %s is damaged, or has a format version above %d. Upgrade varve", s.topic, formatVersion)
+		unreadable := json.Unmarshal([]byte(from.State), &r.cursor)
+		if err := fault.CheckFormat("the stored position of "+s.topic, r.Format, formatVersion); err != nil {
+			return err
+		} else if unreadable != nil {
+			return fault.Damaged(unreadable)
 		}
 	}
 	r.localIDs, r.decode = s.debezium, r.decodeRecord

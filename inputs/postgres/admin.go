@@ -73,12 +73,12 @@ func (c *config) Gap(ctx context.Context, stored delivery.Stored) error {
 }
 
 // plan lists what is missing at the source, as a first start would.
-func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step, tables int, err error) {
+func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step, today []*relation, err error) {
 	r := &run{source: &source{config: c, catalog: conn}}
 	if f.delivered {
 		r.baseline.Selection = c.selection // Its patterns have matched before.
 	}
-	today, err := r.checkSelection(ctx, f)
+	today, err = r.checkSelection(ctx, f)
 	steps = conn.planObjects(f)
 	for _, t := range today {
 		steps = append(steps, c.planTable(t)...)
@@ -87,7 +87,7 @@ func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step
 	if !f.delivered {
 		steps = append(steps, conn.planSlot(f, false)...)
 	}
-	return steps, len(today), err
+	return steps, today, err
 }
 
 // Setup implements delivery.Server.

@@ -51,8 +51,8 @@ func (r *run) streamUntil(ctx context.Context, stop lsn) error {
 		if err != nil {
 			return err
 		}
-		if r.halt != nil && !r.tx.open {
-			return r.halt
+		if r.out.Halt != nil && !r.tx.open {
+			return r.out.Halt
 		}
 	}
 	return nil
@@ -332,14 +332,10 @@ func (s *shape) image(fields []pgtext.Field) event.Image {
 	return event.Image{Names: s.names, Values: values}
 }
 
-// stamp gives an event its place in the current transaction.
-func (r *run) stamp(e *event.Event) {
-	if !r.Counted {
-		r.Counted = true
-		r.Transactions++
-	}
+// Locate implements emit.Cursor.
+func (r *run) Locate(e *event.Event) {
 	if r.tx.commit == "" {
 		r.tx.txid, r.tx.commit = strconv.FormatUint(uint64(r.tx.XID), 10), event.FormatTime(serverTime(r.tx.Time))
 	}
-	e.Position, e.TxID, e.TransactionID, e.CommitTime = r.position(), r.tx.txid, r.Transactions, r.tx.commit
+	e.Position, e.TxID, e.CommitTime = r.position(), r.tx.txid, r.tx.commit
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/schemadiff"
@@ -50,7 +49,7 @@ func (r *run) evolve(t *table, next *relation, lineage schemadiff.Lineage, seen 
 				c.Fill = new(pgtext.Decode(&kind, fill.Text))
 			}
 		}
-		r.sendDDL(t.TableName, c)
+		r.out.DDL(t.TableName, c)
 	}
 	reason := r.unseenRowChanges(t, next, lineage, changes, seen)
 	for i := range next.Leaves {
@@ -136,7 +135,7 @@ func (r *run) unpublishedReason(unfit string) string {
 func (r *run) rename(t *table, name event.TableName, inferred bool) {
 	r.vacate(name, t.OID)
 	def := r.shapeOf(t).Table
-	r.sendDDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Inferred: inferred, Before: def, After: def})
+	r.out.DDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Inferred: inferred, Before: def, After: def})
 	t.TableName, t.announced = name, nil
 	r.keep(t)
 }
@@ -149,7 +148,7 @@ func (r *run) vacate(name event.TableName, taker oid) {
 			continue
 		}
 		if other.Status == left {
-			r.sendDDL(name, &event.Change{Type: event.DropTable, Inferred: true, Before: r.shapeOf(other).Table})
+			r.out.DDL(name, &event.Change{Type: event.DropTable, Inferred: true, Before: r.shapeOf(other).Table})
 			r.forget(other)
 			return
 		}
@@ -160,7 +159,7 @@ func (r *run) vacate(name event.TableName, taker oid) {
 }
 
 func (r *run) drop(t *table, inferred bool) {
-	r.sendDDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: inferred, Before: r.shapeOf(t).Table})
+	r.out.DDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: inferred, Before: r.shapeOf(t).Table})
 	r.forget(t)
 }
 
@@ -173,23 +172,14 @@ func (r *run) leave(t *table) {
 
 func (r *run) diverge(t *table, reason string) {
 	def := r.shapeOf(t).Table
-	r.sendDDL(t.TableName, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment(reason), Before: def, After: def})
+	r.out.DDL(t.TableName, schemadiff.Divergence(reason, def))
 	t.Diverged = reason
 	r.react(t)
 	r.keep(t)
 }
 
-// react does what on_divergence says about a diverged table.
 func (r *run) react(t *table) {
-	problem := fmt.Sprintf("%s has diverged from its history: %s", t.TableName, t.Diverged)
-	switch {
-	case t.Resync || r.from.OnDivergence == delivery.Resync:
-		r.log.Warnf("%s. It gets a new snapshot", problem)
-		t.Resync = true
+	if t.Resync = r.out.React(t.TableName, t.Diverged, t.Resync); t.Resync {
 		r.surveyDue.Store(true)
-	case r.from.OnDivergence == delivery.Stop:
-		r.halt = fmt.Errorf("%s. Run `varve resync CONFIG %s`, or set on_divergence to resync or warn", problem, t.TableName)
-	default:
-		r.log.Warnf("%s. `varve resync CONFIG %s` takes a new snapshot", problem, t.TableName)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
@@ -128,8 +129,9 @@ func (c catalog) readReplication(ctx context.Context, f *facts) error {
 	if err != nil {
 		return err
 	}
-	if format, _ := strconv.Atoi(rows[0][0]); format > formatVersion {
-		return newerFormat("the source's schema "+c.object, format)
+	format, _ := strconv.Atoi(rows[0][0])
+	if err := fault.CheckFormat("the source's schema "+c.object, format, formatVersion); err != nil {
+		return err
 	}
 	if f.name, f.instance, f.delivered = rows[0][1], rows[0][2], rows[0][3] == "t"; f.name != c.settings.Name {
 		return fmt.Errorf("the replication %q already has the objects named %s. Choose a name that differs by more than case or hyphens", f.name, c.object)

@@ -78,7 +78,7 @@ func (r *run) redefine(n note) {
 		t.relation = *next
 		r.keep(t)
 		r.mentionUnstreamed(t)
-		r.sendDDL(t.TableName, &event.Change{Type: event.CreateTable, After: r.shapeOf(t).Table})
+		r.out.DDL(t.TableName, &event.Change{Type: event.CreateTable, After: r.shapeOf(t).Table})
 	default:
 		r.surveyDue.Store(true)
 	}
@@ -137,7 +137,7 @@ func (r *run) truncate(leaves []oid) {
 		}
 		if whole {
 			def := r.shapeOf(t).Table
-			r.sendDDL(t.TableName, &event.Change{Type: event.TruncateTable, Before: def, After: def})
+			r.out.DDL(t.TableName, &event.Change{Type: event.TruncateTable, Before: def, After: def})
 		} else if emptied != "" {
 			r.diverge(t, "the partition "+emptied+" was truncated, and may have had rows in it")
 		}

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/schemadiff"
 )
 
 // run reads the source for one session. It alternates between streaming and
@@ -21,6 +21,7 @@ type run struct {
 	*source
 	memory
 	feed *delivery.Feed
+	out  *emit.Emitter
 	from delivery.Resume
 
 	// byLeaf finds the followed table that a relation's rows belong to.
@@ -32,17 +33,12 @@ type run struct {
 	here       func() delivery.Mark
 
 	surveyDue atomic.Bool
-	// noted says whether anything was sent since an interlude began.
-	noted bool
-	// halt ends the run once the current transaction is sent.
-	halt error
-	// mentioned holds the warnings that are given once.
-	mentioned map[string]bool
 }
 
 // Run implements delivery.Source.
 func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
-	r := &run{source: s, feed: feed, from: from, byLeaf: map[oid]*table{}, wire: map[oid]*wireTable{}, mentioned: map[string]bool{}}
+	r := &run{source: s, feed: feed, from: from, byLeaf: map[oid]*table{}, wire: map[oid]*wireTable{}}
+	r.out = emit.New(feed, r, &r.Tally, from.OnDivergence, s.log)
 	r.here = func() delivery.Mark { return r.cursor }
 	if r.memory, err = recall(from.Stored); err != nil {
 		return err
@@ -153,20 +149,10 @@ func (r *run) catchUp(ctx context.Context) error {
 	})
 }
 
-// interlude sends what act decides, as a window of its own and, if it changes a
-// schema, as a transaction of its own.
+// interlude stands in for a transaction that commits now.
 func (r *run) interlude(ctx context.Context, now time.Time, act func()) error {
-	within := r.Counted
-	r.noted, r.tx = false, current{commit: event.FormatTime(now)}
-	if act(); !r.noted {
-		return nil
-	}
-	r.Counted = within
-	r.Step++
-	if err := r.feed.Flush(ctx); err != nil {
-		return err
-	}
-	return r.feed.Interlude(ctx, r.cursor)
+	r.tx = current{commit: event.FormatTime(now)}
+	return r.out.Interlude(ctx, act)
 }
 
 func (r *run) shapeOf(t *table) *shape {
@@ -178,45 +164,29 @@ func (r *run) shapeOf(t *table) *shape {
 
 func (r *run) announce(t *table, snapshot bool) {
 	t.announced = r.shapeOf(t).Table
-	r.feed.Add(&event.Event{Op: event.Define, TableName: t.TableName, Key: t.announced.Key, Snapshot: snapshot, Definition: t.announced})
+	r.out.Announce(t.TableName, t.announced, snapshot)
 }
 
 func (r *run) sendRow(t *table, e *event.Event) {
-	def := r.shapeOf(t).Table
-	if !t.announced.Equal(def) {
-		r.announce(t, false)
-	}
-	t.announced = def
-	e.TableName, e.Key, e.DeferrableKey, e.Definition = t.TableName, def.Key, def.DeferrableKey, def
-	r.stamp(e)
-	r.feed.Add(e)
-}
-
-func (r *run) sendDDL(name event.TableName, c *event.Change) {
-	e := schemadiff.Event(name, c)
-	r.Step++
-	r.stamp(e)
-	r.noted = true
-	r.feed.Add(e)
+	r.out.Row(t.TableName, t.announced, r.shapeOf(t).Table, e)
+	t.announced = e.Definition
 }
 
 // keep stores a table's record with the current window.
 func (r *run) keep(t *table) {
-	t.shape, r.tables[t.OID], r.noted = nil, t, true
+	t.shape, r.tables[t.OID] = nil, t
 	r.index(t)
-	r.feed.Note(tableNote+formatOID(t.OID), event.Marshal(t))
+	r.out.Note(tableNote+formatOID(t.OID), event.Marshal(t))
 }
 
 func (r *run) keepBaseline() {
-	r.noted = true
-	r.feed.Note(baselineNote, event.Marshal(r.baseline))
+	r.out.Note(baselineNote, event.Marshal(r.baseline))
 }
 
 func (r *run) forget(t *table) {
 	r.unindex(t)
 	delete(r.tables, t.OID)
-	r.noted = true
-	r.feed.Note(tableNote+formatOID(t.OID), "")
+	r.out.Note(tableNote+formatOID(t.OID), "")
 }
 
 func (r *run) index(t *table) {
@@ -226,7 +196,7 @@ func (r *run) index(t *table) {
 			r.byLeaf[l.OID] = t
 		}
 	}
-	r.metrics.setDiverged(r.settings.Name, t)
+	r.feed.ShowDiverged(t.TableName, t.Diverged != "")
 }
 
 func (r *run) unindex(t *table) {
@@ -253,17 +223,10 @@ func (r *run) snapshotsDue() bool {
 	return len(r.tablesWhere(func(t *table) bool { return t.Status == waiting || t.Resync && t.published() })) > 0
 }
 
-func (r *run) mention(warning string) {
-	if !r.mentioned[warning] {
-		r.mentioned[warning] = true
-		r.log.Warn(warning)
-	}
-}
-
 func (r *run) mentionUnstreamed(t *table) {
 	for _, c := range t.Columns {
 		if !c.streams(r.version) && c.ExcludedBy == "" {
-			r.mention("The generated column " + c.Name + " of " + t.TableName.String() + " is left out: this server cannot stream it")
+			r.out.Mention("The generated column " + c.Name + " of " + t.TableName.String() + " is left out: this server cannot stream it")
 		}
 	}
 }

@@ -95,7 +95,7 @@ func (r *run) settle(ctx context.Context, p *point) (bool, error) {
 		return false, err
 	}
 	if f.Triggers == "" {
-		r.mention(withoutTriggers)
+		r.out.Mention(withoutTriggers)
 	}
 	// Locks on the catalog's tables are not kept for the length of the snapshot.
 	if err := p.Run(ctx, "SAVEPOINT unlocked"); err != nil {
@@ -109,8 +109,8 @@ func (r *run) settle(ctx context.Context, p *point) (bool, error) {
 	if err := r.interlude(ctx, p.time, func() { unread = r.reconcile(f, described) }); err != nil {
 		return false, err
 	}
-	if r.halt != nil {
-		return false, r.halt
+	if r.out.Halt != nil {
+		return false, r.out.Halt
 	}
 	for _, t := range unread {
 		if err := r.snapshot(ctx, p, t); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/schemadiff"
@@ -56,8 +57,8 @@ func (r *run) start(ctx context.Context) (*point, error) {
 		r.mentionUnstreamed(t)
 		r.announce(t, false)
 	}
-	if r.halt != nil {
-		return nil, r.halt
+	if r.out.Halt != nil {
+		return nil, r.out.Halt
 	}
 	return nil, r.feed.Announce(ctx, r.cursor)
 }
@@ -116,7 +117,7 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	if r.LSN != 0 {
 		r.Epoch++
 	}
-	r.cursor = cursor{Epoch: r.Epoch, LSN: f.slot.confirmed, Transactions: r.Transactions, Started: r.Started}
+	r.cursor = cursor{Epoch: r.Epoch, LSN: f.slot.confirmed, Tally: emit.Tally{Transactions: r.Transactions}, Started: r.Started}
 	r.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
 	return first, r.interlude(ctx, time.Now(), func() {
 		r.findAgain(today)
@@ -210,10 +211,7 @@ func (r *run) patch(today []*relation) {
 	if r.selection.Equal(r.baseline.Selection) {
 		return
 	}
-	r.Step++
-	record := schemadiff.Event(event.TableName{}, &event.Change{Type: event.PatchReplication, SQL: schemadiff.Comment(r.selection.String())})
-	record.Position, record.TransactionID, record.CommitTime = r.position(), r.Transactions, r.tx.commit
-	r.feed.Add(record)
+	r.out.DDL(event.TableName{}, schemadiff.Patch(r.selection.String()))
 	r.baseline.Selection, r.baseline.Settled = r.selection, false
 	r.keepBaseline()
 
@@ -222,16 +220,12 @@ func (r *run) patch(today []*relation) {
 		if i := slices.IndexFunc(today, func(now *relation) bool { return now.OID == t.OID }); i >= 0 {
 			now = today[i]
 		}
-		if !r.stillSelected(t, r.selection) && (now == nil || !r.selection.Selects(now.TableName)) {
+		if !r.selection.Keeps(t.TableName, t.SelectedAs) && (now == nil || !r.selection.Selects(now.TableName)) {
 			r.leave(t)
 		} else if t.Status == following {
 			r.patchColumns(t, now)
 		}
 	}
-}
-
-func (r *run) stillSelected(t *table, s selection.Selection) bool {
-	return s.Selects(t.TableName) || s.Selects(t.SelectedAs) && !s.Excludes(t.TableName)
 }
 
 // patchColumns applies the exclusions. One may name a column as it is called
@@ -263,7 +257,7 @@ func (r *run) takeRequests() {
 		r.baseline.AcceptsGap = r.baseline.AcceptsGap || request.Table == ""
 		r.keepBaseline()
 		for _, t := range r.tablesWhere(func(t *table) bool {
-			return t.Status == following && (request.Table == "" || request.Table == t.TableName.String())
+			return t.Status == following && (request.Covers(t.TableName))
 		}) {
 			t.Resync = true
 			r.keep(t)

@@ -2,13 +2,14 @@ package postgres
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/jackc/pglogrepl"
 
 	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/selection"
 )
 
@@ -27,9 +28,7 @@ type cursor struct {
 	// Step numbers the events that have no message of their own.
 	Step uint64 `json:"step"`
 
-	Transactions int64 `json:"transactions"`
-	// Counted means that the unfinished transaction is among Transactions.
-	Counted bool `json:"counted,omitempty"`
+	emit.Tally
 	// Last is the latest transaction seen. A source restored from a backup is
 	// known by not having it.
 	Last transaction `json:"last"`
@@ -66,13 +65,12 @@ func (c *cursor) advance(to lsn) bool {
 	return true
 }
 
+// NextStep implements emit.Cursor.
+func (c *cursor) NextStep() { c.Step++ }
+
 // Checkpoint implements delivery.Mark.
 func (c cursor) Checkpoint() delivery.Checkpoint {
-	end := delivery.Checkpoint{Position: c.position(), CompleteThrough: c.Transactions, Split: c.Counted, State: event.Marshal(c)}
-	if c.Counted {
-		end.CompleteThrough--
-	}
-	return end
+	return c.At(c.position(), event.Marshal(c))
 }
 
 func parseCursor(end delivery.Checkpoint) (c cursor, err error) {
@@ -121,14 +119,14 @@ type memory struct {
 func recall(stored delivery.Stored) (memory, error) {
 	m := memory{tables: map[oid]*table{}, baseline: baseline{Format: formatVersion}}
 	if stored.State != "" && stored.Notes[baselineNote] == "" {
-		return m, fmt.Errorf("the target holds a replication of this name from another kind of input. Choose another name")
+		return m, fault.ErrOtherInput
 	}
 	var err error
 	if text := stored.Notes[baselineNote]; text != "" {
 		err = json.Unmarshal([]byte(text), &m.baseline)
 	}
-	if m.baseline.Format > formatVersion {
-		return m, newerFormat("the stored position", m.baseline.Format)
+	if err := fault.CheckFormat("the stored position", m.baseline.Format, formatVersion); err != nil {
+		return m, err
 	}
 	for key, text := range stored.Notes {
 		if err == nil && strings.HasPrefix(key, tableNote) {
@@ -141,11 +139,7 @@ func recall(stored delivery.Stored) (memory, error) {
 		m.cursor, err = parseCursor(stored.Checkpoint)
 	}
 	if err != nil {
-		return m, fmt.Errorf("the stored position is damaged: %w. Restore the target's change_log tables from a backup", err)
+		return m, fault.Damaged(err)
 	}
 	return m, nil
-}
-
-func newerFormat(what string, format int) error {
-	return fmt.Errorf("%s has format version %d, and this varve reads up to %d. Upgrade varve", what, format, formatVersion)
 }

@@ -22,7 +22,7 @@ func (r *run) candidates(ctx context.Context, c catalog, s selection.Selection) 
 	}
 	var wanted []oid
 	for id, name := range names {
-		if t := r.tables[id]; s.Selects(name) || t != nil && (t.Status != left || t.Resync) && r.baseline.Server != "" && r.stillSelected(t, s) {
+		if t := r.tables[id]; s.Selects(name) || t != nil && (t.Status != left || t.Resync) && r.baseline.Server != "" && s.Keeps(t.TableName, t.SelectedAs) {
 			wanted = append(wanted, id)
 		}
 	}
@@ -49,7 +49,7 @@ func (r *run) survey(ctx context.Context) (due bool, err error) {
 		steps, due = r.catalog.planObjects(f), true
 	}
 	if f.Triggers == "" && r.baseline.Triggers == "" {
-		r.mention(withoutTriggers)
+		r.out.Mention(withoutTriggers)
 	}
 	names, today, err := r.candidates(ctx, r.catalog, r.selection)
 	if err != nil {
@@ -58,7 +58,7 @@ func (r *run) survey(ctx context.Context) (due bool, err error) {
 	for _, now := range today {
 		t := r.tables[now.OID]
 		if why := r.refusal(now, f.Triggers != ""); (t == nil || t.Status == left) && why != "" && (now.Unfit != "" || !now.published()) {
-			r.mention(fmt.Sprintf("%s is not followed: %s", now.TableName, why))
+			r.out.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, why))
 			continue
 		}
 		needed := r.planTable(now)
@@ -158,7 +158,7 @@ func (r *run) takeOn(t *table, now *relation) *table {
 	}
 	r.keep(t)
 	if broken {
-		r.sendDDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("the history starts again with a new snapshot"), Before: before, After: r.shapeOf(t).Table})
+		r.out.DDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("the history starts again with a new snapshot"), Before: before, After: r.shapeOf(t).Table})
 	}
 	r.mentionUnstreamed(t)
 	r.announce(t, t.Status == waiting)

@@ -57,16 +57,11 @@ func (r *run) watch(ctx context.Context) error {
 	}
 }
 
-type metrics struct{ retained, lag, diverged *service.MetricGauge }
+type metrics struct{ retained, lag *service.MetricGauge }
 
 func newMetrics(m *service.Metrics) metrics {
 	return metrics{
 		retained: m.NewGauge("varve_source_retained_bytes", "replication"),
 		lag:      m.NewGauge("varve_lag_bytes", "replication"),
-		diverged: m.NewGauge("varve_table_diverged", "replication", "table"),
 	}
-}
-
-func (m metrics) setDiverged(replication string, t *table) {
-	m.diverged.Set(int64(min(1, len(t.Diverged))), replication, t.TableName.String())
 }

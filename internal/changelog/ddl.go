@@ -63,7 +63,7 @@ func (w *Writer) divergenceFor(withheld *event.Event) *event.Event {
 	}
 	w.session.Log.Warnf(`A processor dropped a %s of %s, whose log is now marked as diverged. Let events with op "ddl" through`, withheld.Change.Type, h.TableName)
 	e := *withheld
-	e.Layout, e.Change = h.Layout, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment("the pipeline dropped a " + string(withheld.Change.Type))}
+	e.Layout, e.Change = h.Layout, schemadiff.Divergence("the pipeline dropped a "+string(withheld.Change.Type), nil)
 	return &e
 }
 

@@ -42,5 +42,5 @@ func (t *Target) Remove(ctx context.Context, r delivery.Replication) error {
 	})
 }
 
-// Check implements delivery.Checked.
+// Check implements delivery.Checker.
 func (t *Target) Check(ctx context.Context) []delivery.Finding { return target.Check(ctx, t.Database) }

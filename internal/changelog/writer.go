@@ -99,11 +99,8 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 			return "", err
 		}
 	}
-	for _, h := range w.all {
-		// The rows that come before its resync go into a new log.
-		if log := h.Live(); log != nil && log.missing && win.Resyncs(h.TableName) {
-			log.Gone, w.changed[h.ID] = true, h
-		}
+	for _, request := range win.Served {
+		w.forgetMissing(request)
 	}
 	if win.End.Snapshot == nil {
 		w.counters.Unfinished = nil
@@ -136,6 +133,16 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	}
 	err := w.finishWindow(ctx)
 	return event.Marshal(w.counters), err
+}
+
+// forgetMissing lets the rows that come before a resync go into a new log, where
+// someone has dropped the old one.
+func (w *Writer) forgetMissing(resync delivery.Request) {
+	for _, h := range w.all {
+		if log := h.Live(); log != nil && log.missing && resync.Covers(h.TableName) {
+			log.Gone, w.changed[h.ID] = true, h
+		}
+	}
 }
 
 func (w *Writer) finishWindow(ctx context.Context) error {
@@ -274,7 +281,7 @@ func (w *Writer) flushAll(ctx context.Context, histories []*History, more []sqld
 			loads = append(loads, w.takePending(h))
 		}
 	}
-	failed, err := sqldb.LoadAll(ctx, w.session.Conn, append(loads, more...))
+	failed, err := w.session.Conn.LoadAll(ctx, append(loads, more...))
 	if err != nil && failed < len(logs) {
 		w.failed = logs[failed]
 		return fmt.Errorf("cannot write %s, from the %s on: %w", w.session.Database.Qualify(w.failed.Name), firsts[failed].Describe(), err)

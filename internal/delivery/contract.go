@@ -79,6 +79,11 @@ type Request struct {
 	Table string `json:"table,omitempty"`
 }
 
+// Covers reports whether the request is for the table.
+func (r Request) Covers(table event.TableName) bool {
+	return r.Table == "" || r.Table == table.String()
+}
+
 // Stored is what a target holds of a replication. Serial is zero if nothing.
 type Stored struct {
 	Checkpoint
@@ -146,12 +151,7 @@ type Resume struct {
 
 // ResyncsAll reports whether every table starts anew, which closes any gap.
 func (r Resume) ResyncsAll() bool {
-	for _, request := range r.Resync {
-		if request.Table == "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.Resync, func(r Request) bool { return r.Table == "" })
 }
 
 // Source is one connected session with a source.
@@ -167,8 +167,3 @@ type Source interface {
 
 // Opener starts a session. It blocks while another process holds the source.
 type Opener func(ctx context.Context) (Source, error)
-
-// Resyncs reports whether the window takes up a request that covers the table.
-func (w *Window) Resyncs(table event.TableName) bool {
-	return slices.ContainsFunc(w.Served, func(r Request) bool { return r.Table == "" || r.Table == table.String() })
-}

@@ -44,9 +44,10 @@ type extent struct{ items, changes, bytes int }
 // Without a period, the outputs take all whole transactions whenever they are
 // free, so a lone change leaves at once and windows grow with the backlog.
 type Feed struct {
-	limits Limits
-	source string
-	log    *service.Logger
+	limits  Limits
+	source  string
+	log     *service.Logger
+	metrics *metrics
 	// shared means that several outputs store the windows.
 	shared bool
 	// repeat, if set, is the end of the one window that the feed will give.
@@ -76,9 +77,9 @@ type Feed struct {
 	err       error
 }
 
-func newFeed(s Settings, log *service.Logger) *Feed {
+func newFeed(s Settings, log *service.Logger, m *metrics) *Feed {
 	return &Feed{
-		limits: s.Limits, source: s.Name, log: log, lastCut: time.Now(),
+		limits: s.Limits, source: s.Name, log: log, metrics: m, lastCut: time.Now(),
 		wake: make(chan struct{}, 1), taken: make(chan struct{}, 1),
 	}
 }
@@ -140,6 +141,9 @@ func (f *Feed) sayLimited(all extent) {
 // Add appends an event, which must not be changed afterwards.
 func (f *Feed) Add(e *event.Event) {
 	e.Source = f.source
+	if e.Op == event.DDL && (e.Change.Type == event.DropTable || e.Change.Type == event.RenameTable) {
+		f.ShowDiverged(e.TableName, false) // An alert must not outlive the name.
+	}
 	if cap(f.slab) < slabSize/32 {
 		f.slab = make([]byte, 0, slabSize)
 	}
@@ -156,6 +160,11 @@ func (f *Feed) Add(e *event.Event) {
 			f.opened = f.current
 		}
 	}
+}
+
+// ShowDiverged says in the metrics whether a table has diverged.
+func (f *Feed) ShowDiverged(table event.TableName, diverged bool) {
+	f.metrics.showDiverged(table, diverged)
 }
 
 // Note sets one of the input's notes, with the window that holds this point.

@@ -9,9 +9,9 @@ import (
 )
 
 type metrics struct {
-	name                          string
-	changes, retries              *service.MetricCounter
-	lag, storedAt, rows, estimate *service.MetricGauge
+	name                                    string
+	changes, retries                        *service.MetricCounter
+	lag, storedAt, rows, estimate, diverged *service.MetricGauge
 }
 
 func newMetrics(m *service.Metrics, name string) *metrics {
@@ -23,12 +23,21 @@ func newMetrics(m *service.Metrics, name string) *metrics {
 		storedAt: m.NewGauge("varve_last_stored_timestamp_seconds", "replication"),
 		rows:     m.NewGauge("varve_snapshot_rows", "replication", "table"),
 		estimate: m.NewGauge("varve_snapshot_estimated_rows", "replication", "table"),
+		diverged: m.NewGauge("varve_table_diverged", "replication", "table"),
 	}
 	made.retries.Incr(0, name) // A rate needs the zero before the first.
 	return made
 }
 
 func (m *metrics) retried() { m.retries.Incr(1, m.name) }
+
+func (m *metrics) showDiverged(table event.TableName, diverged bool) {
+	var value int64
+	if diverged {
+		value = 1
+	}
+	m.diverged.Set(value, m.name, table.String())
+}
 
 func (m *metrics) stored(items []item, end Checkpoint) {
 	type kind struct {

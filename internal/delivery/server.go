@@ -54,14 +54,14 @@ type Finding struct {
 
 // Preview visits the events that a source has after from and before the position
 // until, and tells it nothing: the source keeps them for the pipeline.
-func Preview(ctx context.Context, open Opener, from Stored, until string, log *service.Logger, each func(*event.Event) error) error {
+func Preview(ctx context.Context, open Opener, from Stored, until string, res *service.Resources, each func(*event.Event) error) error {
 	source, err := open(ctx)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
 	s := &session{source: source, Input: &Input{}}
-	feed := newFeed(Settings{Limits: Limits{Changes: 10000, Bytes: 8 << 20}}, log)
+	feed := newFeed(Settings{Limits: Limits{Changes: 10000, Bytes: 8 << 20}}, res.Logger(), newMetrics(res.Metrics(), ""))
 	feed.until = until
 	err = s.pump(ctx, feed, Resume{Stored: from, Repeat: true, OnDivergence: Warn}, func(_ context.Context, window *span) error {
 		for _, it := range window.items {

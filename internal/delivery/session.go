@@ -77,7 +77,7 @@ func (s *session) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	feed := newFeed(s.settings, s.log)
+	feed := newFeed(s.settings, s.log, s.metrics)
 	feed.shared = len(s.keepers) > 1
 	if err := s.pump(ctx, feed, from, s.deliver); err != nil || len(s.deferred) == 0 {
 		return err
@@ -185,6 +185,7 @@ func (s *session) poll(ctx context.Context) error {
 	if len(s.deferred) > 0 && time.Since(s.deferredSince) > deferTime {
 		return s.release(ctx)
 	}
+	// The target still lists a request whose window is deferred.
 	known := len(s.requests)
 	for _, w := range s.deferred {
 		known += len(w.Served)
@@ -255,7 +256,7 @@ func (s *session) repeat(ctx context.Context, behind []*keeper, lead Stored) err
 	case lead.Position == behind[0].held.Position:
 		err = s.catchUp(ctx, behind, lead, nil, true)
 	default:
-		feed, from := newFeed(s.settings, s.log), s.resume(behind[0].held)
+		feed, from := newFeed(s.settings, s.log, s.metrics), s.resume(behind[0].held)
 		feed.repeat, from.Repeat, from.Resync = &lead.Checkpoint, true, nil
 		s.at = from.Checkpoint
 		err = s.pump(ctx, feed, from, func(ctx context.Context, window *span) error {

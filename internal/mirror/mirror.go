@@ -128,9 +128,11 @@ func (w *writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 			}
 		}
 	}
-	for _, c := range w.where(func(c *Copy) bool { return c.missing && win.Resyncs(c.Source) }) {
-		if err := w.drop(ctx, c); err != nil {
-			return "", err
+	for _, resync := range win.Served {
+		for _, c := range w.where(func(c *Copy) bool { return c.missing && resync.Covers(c.Source) }) {
+			if err := w.drop(ctx, c); err != nil {
+				return "", err
+			}
 		}
 	}
 	if win.End.Snapshot == nil {

@@ -43,14 +43,13 @@ type Input struct {
 	cache     string
 	res       *service.Resources
 	log       *service.Logger
-	diverged  *service.MetricGauge
 }
 
 var _ delivery.Server = (*Input)(nil)
 
 // Parse reads the Fields.
 func Parse(conf *service.ParsedConfig, res *service.Resources) (_ *Input, err error) {
-	in := &Input{res: res, log: res.Logger(), diverged: res.Metrics().NewGauge("varve_table_diverged", "replication", "table")}
+	in := &Input{res: res, log: res.Logger()}
 	if in.settings, err = delivery.ParseSettings(conf); err != nil {
 		return nil, err
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/schemadiff"
 	"github.com/varve-cdc/varve/internal/sqldb"
 )
 
@@ -24,6 +24,7 @@ type run struct {
 	source
 	memory
 	feed *delivery.Feed
+	out  *emit.Emitter
 	from delivery.Resume
 
 	end End
@@ -32,16 +33,12 @@ type run struct {
 	excluded []event.TableName
 	// txid and commit are those of the transaction being sent.
 	txid, commit string
-	// noted says whether anything was sent since an interlude began.
-	noted bool
-	// halt ends the run once the current transaction is sent.
-	halt      error
-	mentioned map[string]bool
 }
 
 // Run implements delivery.Source.
 func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
-	r := &run{source: s, feed: feed, from: from, mentioned: map[string]bool{}}
+	r := &run{source: s, feed: feed, from: from}
+	r.out = emit.New(feed, r, &r.Tally, from.OnDivergence, s.log)
 	if r.memory, err = s.recall(from.Stored); err != nil {
 		return err
 	}
@@ -177,82 +174,46 @@ func (r *run) survey(ctx context.Context) error {
 	return err
 }
 
-// interlude sends what act decides, as a window of its own and, if it changes a
-// schema, as a transaction of its own.
+// interlude stands in for a transaction at the cursor.
 func (r *run) interlude(ctx context.Context, act func()) error {
-	within := r.Counted
-	r.noted, r.txid, r.commit = false, "", event.FormatTime(r.Time)
+	r.txid, r.commit = "", event.FormatTime(r.Time)
 	if r.end.LSN <= r.LSN || r.Time.IsZero() {
 		// With a backlog, the present would make commit times run backwards.
 		r.commit = event.FormatTime(r.end.Now)
 	}
-	if act(); !r.noted {
-		return r.halt
-	}
-	r.Counted = within
-	r.Step++
-	if err := r.feed.Flush(ctx); err != nil {
+	if err := r.out.Interlude(ctx, act); err != nil {
 		return err
 	}
-	if err := r.feed.Interlude(ctx, r.cursor); err != nil {
-		return err
-	}
-	return r.halt
+	return r.out.Halt
 }
 
 func (r *run) here() delivery.Mark { return r.cursor }
 
-// stamp gives an event its place in the current transaction.
-func (r *run) stamp(e *event.Event) {
-	if !r.Counted {
-		r.Counted = true
-		r.Transactions++
-	}
-	e.Position, e.TxID, e.TransactionID, e.CommitTime = r.position(), r.txid, r.Transactions, r.commit
+// Locate implements emit.Cursor.
+func (r *run) Locate(e *event.Event) {
+	e.Position, e.TxID, e.CommitTime = r.position(), r.txid, r.commit
 }
 
 func (r *run) announce(t *table, snapshot bool) {
 	t.announced = t.definition()
-	r.feed.Add(&event.Event{Op: event.Define, TableName: t.TableName, Key: t.announced.Key, Snapshot: snapshot, Definition: t.announced})
+	r.out.Announce(t.TableName, t.announced, snapshot)
 }
 
 func (r *run) sendRow(t *table, e *event.Event) {
-	definition := t.definition()
-	if !t.announced.Equal(definition) {
-		r.announce(t, false)
-	}
-	t.announced = definition
-	e.TableName, e.Key, e.DeferrableKey, e.Definition = t.TableName, definition.Key, definition.DeferrableKey, definition
-	r.stamp(e)
-	r.feed.Add(e)
-}
-
-func (r *run) sendDDL(name event.TableName, c *event.Change) {
-	e := schemadiff.Event(name, c)
-	r.Step++
-	r.stamp(e)
-	r.noted = true
-	r.feed.Add(e)
+	r.out.Row(t.TableName, t.announced, t.definition(), e)
+	t.announced = e.Definition
 }
 
 // keep stores a table's record with the current window.
 func (r *run) keep(t *table) {
-	r.tables[t.ID], r.noted = t, true
-	r.diverged.Set(int64(min(1, len(t.Diverged))), r.settings.Name, t.TableName.String())
-	r.feed.Note(tableNote+t.ID, event.Marshal(t))
+	r.tables[t.ID] = t
+	r.feed.ShowDiverged(t.TableName, t.Diverged != "")
+	r.out.Note(tableNote+t.ID, event.Marshal(t))
 }
 
 func (r *run) forget(t *table) {
 	delete(r.tables, t.ID)
-	r.noted = true
-	r.feed.Note(tableNote+t.ID, "")
-}
-
-func (r *run) mention(warning string) {
-	if !r.mentioned[warning] {
-		r.mentioned[warning] = true
-		r.log.Warn(warning)
-	}
+	r.out.Note(tableNote+t.ID, "")
 }
 
 // instant reads a time of the server's clock. Of an hour that occurs twice it

@@ -28,13 +28,13 @@ func (r *run) reconcile(undatedDrops bool) {
 			}
 		}
 		for _, notice := range r.today[t.ID].Notices {
-			r.mention(notice)
+			r.out.Mention(notice)
 		}
 	}
 	for _, now := range r.newcomers() {
 		t := &table{ID: now.ID, TableName: now.TableName, SelectedAs: now.TableName, DefaultSchema: now.DefaultSchema}
 		t.startOver(now, r.selection)
-		r.sendDDL(t.TableName, &event.Change{Type: event.CreateTable, After: t.definition()})
+		r.out.DDL(t.TableName, &event.Change{Type: event.CreateTable, After: t.definition()})
 		r.keep(t)
 	}
 }
@@ -59,7 +59,7 @@ func (r *run) newcomers() (tables []*Table) {
 		switch {
 		case r.tables[now.ID] != nil || now.Gone || !r.selection.Selects(now.TableName):
 		case now.refusal() != "":
-			r.mention(fmt.Sprintf("%s is not followed: %s", now.TableName, now.refusal()))
+			r.out.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, now.refusal()))
 		default:
 			tables = append(tables, now)
 		}
@@ -72,10 +72,10 @@ func (r *run) drop(t *table, unread bool) {
 	if unread && t.From != "" {
 		const reason = "its change table was dropped with it, so its last changes may be missing"
 		r.log.Warnf("%s is gone: %s", t.TableName, reason)
-		r.sendDDL(t.TableName, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment(reason), Before: t.definition(), After: t.definition()})
+		r.out.DDL(t.TableName, schemadiff.Divergence(reason, t.definition()))
 	}
 	if t.Columns != nil {
-		r.sendDDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: true, Before: t.definition()})
+		r.out.DDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: true, Before: t.definition()})
 	}
 	r.forget(t)
 }
@@ -95,7 +95,7 @@ func (r *run) rename() {
 			waiting = slices.Delete(waiting, at, at+1)
 		}
 		if t.Columns != nil {
-			r.sendDDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Before: t.definition(), After: t.definition()})
+			r.out.DDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Before: t.definition(), After: t.definition()})
 		}
 		t.TableName = name
 		t.reshape(t.Columns, r.selection)
@@ -175,7 +175,7 @@ func (r *run) conform(t *table, undatedDrops bool) {
 	}
 	for _, change := range schemadiff.Diff(before, t.definition(), lineage) {
 		change.Inferred = !now.Dated || switched && change.Type == event.DropColumn
-		r.sendDDL(t.TableName, change)
+		r.out.DDL(t.TableName, change)
 	}
 	if r.keep(t); reason != "" && t.Filled {
 		r.diverge(t, reason)

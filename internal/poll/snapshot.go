@@ -101,7 +101,7 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 	err = r.interlude(ctx, func() {
 		r.commit = event.FormatTime(point.Time)
 		if t.Resync {
-			r.sendDDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("a new snapshot follows"), Before: t.definition(), After: next.definition()})
+			r.out.DDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("a new snapshot follows"), Before: t.definition(), After: next.definition()})
 		}
 		*t = next
 		t.From, t.Resync, t.Diverged, t.broken = "", false, "", false

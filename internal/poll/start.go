@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/schemadiff"
@@ -44,7 +43,8 @@ func (r *run) start(ctx context.Context) error {
 		}
 		if r.LSN == "" || gap != nil {
 			r.moveTo(r.end.LSN, placeOfEnd)
-			r.Trace, r.Time, r.noted = r.end.Trace, r.instant(r.end.Wall), true
+			r.Trace, r.Time = r.end.Trace, r.instant(r.end.Wall)
+			r.out.Touch()
 		}
 		r.patch()
 		r.takeRequests()
@@ -54,13 +54,14 @@ func (r *run) start(ctx context.Context) error {
 	}
 	for _, t := range r.sorted() {
 		if t.From != "" {
+			r.feed.ShowDiverged(t.TableName, t.Diverged != "")
 			if r.announce(t, false); t.Diverged != "" {
 				r.react(t)
 			}
 		}
 	}
-	if r.halt != nil {
-		return r.halt
+	if r.out.Halt != nil {
+		return r.out.Halt
 	}
 	return r.feed.Announce(ctx, r.cursor)
 }
@@ -128,16 +129,13 @@ func (r *run) patch() {
 		return
 	}
 	if len(r.selected.Tables) > 0 {
-		r.Step++
-		record := schemadiff.Event(event.TableName{}, &event.Change{Type: event.PatchReplication, SQL: schemadiff.Comment(r.selection.String())})
-		record.Position, record.TransactionID, record.CommitTime = r.position(), r.Transactions, r.commit
-		r.feed.Add(record)
+		r.out.DDL(event.TableName{}, schemadiff.Patch(r.selection.String()))
 	}
-	r.selected, r.noted = r.selection, true
-	r.feed.Note(selectionNote, event.Marshal(r.selection))
+	r.selected = r.selection
+	r.out.Note(selectionNote, event.Marshal(r.selection))
 	for _, t := range r.sorted() {
 		now := r.today[t.ID]
-		if !r.selection.Selects(t.TableName) && (now == nil || !r.selection.Selects(now.TableName)) && (!r.selection.Selects(t.SelectedAs) || r.selection.Excludes(t.TableName)) {
+		if !r.selection.Keeps(t.TableName, t.SelectedAs) && (now == nil || !r.selection.Selects(now.TableName)) {
 			r.forget(t)
 			continue
 		}
@@ -159,9 +157,9 @@ func (r *run) patch() {
 // takeRequests marks the tables that someone has asked to resync.
 func (r *run) takeRequests() {
 	for _, request := range r.from.Resync {
-		r.noted = true
+		r.out.Touch()
 		for _, t := range r.sorted() {
-			if t.From != "" && (request.Table == "" || request.Table == t.TableName.String()) {
+			if t.From != "" && (request.Covers(t.TableName)) {
 				t.Resync = true
 				r.keep(t)
 			}
@@ -171,21 +169,9 @@ func (r *run) takeRequests() {
 
 func (r *run) diverge(t *table, reason string) {
 	t.Diverged = reason
-	r.sendDDL(t.TableName, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment(reason), Before: t.definition(), After: t.definition()})
+	r.out.DDL(t.TableName, schemadiff.Divergence(reason, t.definition()))
 	r.react(t)
 	r.keep(t)
 }
 
-func (r *run) react(t *table) {
-	problem := fmt.Sprintf("%s has diverged from its history: %s", t.TableName, t.Diverged)
-	switch {
-	case t.Resync:
-	case r.from.OnDivergence == delivery.Resync:
-		r.log.Warnf("%s. Taking a new snapshot", problem)
-		t.Resync = true
-	case r.from.OnDivergence == delivery.Stop:
-		r.halt = fmt.Errorf("%s. Run `varve resync CONFIG %s`, or set on_divergence to warn", problem, t.TableName)
-	default:
-		r.log.Warnf("%s. `varve resync CONFIG %s` takes a new snapshot", problem, t.TableName)
-	}
-}
+func (r *run) react(t *table) { t.Resync = r.out.React(t.TableName, t.Diverged, t.Resync) }

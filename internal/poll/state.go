@@ -2,7 +2,6 @@ package poll
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +9,9 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/selection"
 )
 
@@ -35,9 +36,7 @@ type cursor struct {
 	// Step numbers the events that have no place of their own.
 	Step int64 `json:"step,omitempty"`
 
-	Transactions int64 `json:"transactions"`
-	// Counted means that the unfinished transaction is among Transactions.
-	Counted bool `json:"counted,omitempty"`
+	emit.Tally
 	// Time is the latest commit's, which settles an hour that occurs twice.
 	Time  time.Time `json:"time,omitzero"`
 	Trace string    `json:"trace,omitempty"`
@@ -57,13 +56,12 @@ func (c *cursor) whole() LSN {
 	return c.LSN.Previous()
 }
 
+// NextStep implements emit.Cursor.
+func (c *cursor) NextStep() { c.Step++ }
+
 // Checkpoint implements delivery.Mark.
 func (c cursor) Checkpoint() delivery.Checkpoint {
-	end := delivery.Checkpoint{Position: c.position(), CompleteThrough: c.Transactions, Split: c.Counted, State: event.Marshal(c)}
-	if c.Counted {
-		end.CompleteThrough--
-	}
-	return end
+	return c.At(c.position(), event.Marshal(c))
 }
 
 func (in *Input) parseCursor(end delivery.Checkpoint) (c cursor, err error) {
@@ -71,9 +69,9 @@ func (in *Input) parseCursor(end delivery.Checkpoint) (c cursor, err error) {
 	case end.State == "":
 		c.Kind, c.Format = in.Kind, formatVersion
 	case json.Unmarshal([]byte(end.State), &c) != nil || c.Kind != in.Kind:
-		err = errors.New("the target holds a replication of this name from another kind of input. Choose another name")
-	case c.Format > formatVersion:
-		err = fmt.Errorf("the stored position has format version %d, and this varve reads up to %d. Upgrade varve", c.Format, formatVersion)
+		err = fault.ErrOtherInput
+	default:
+		err = fault.CheckFormat("the stored position", c.Format, formatVersion)
 	}
 	return c, err
 }
@@ -105,7 +103,7 @@ func (in *Input) recall(stored delivery.Stored) (m memory, err error) {
 			m.tables[t.ID] = t
 		}
 		if err != nil {
-			return m, fmt.Errorf("the stored position is damaged: %w. Restore the target's change_log tables from a backup", err)
+			return m, fault.Damaged(err)
 		}
 	}
 	return m, nil

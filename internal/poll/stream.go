@@ -78,7 +78,7 @@ func (r *run) finish(lsn LSN) error {
 	}
 	r.moveTo(lsn, placeOfEnd)
 	r.Counted, r.commit = false, ""
-	return cmp.Or(r.feed.Commit(r.cursor), r.halt)
+	return cmp.Or(r.feed.Commit(r.cursor), r.out.Halt)
 }
 
 // merge sends the rows of all change tables up to an LSN, in commit order.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/schemadiff"
 	"github.com/varve-cdc/varve/internal/selection"
 )
@@ -66,7 +67,7 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, reaction: from.OnDivergence, selection: s, tables: map[event.TableName]*table{}}
 	if text := from.Notes[selectionNote]; text != "" {
 		if err := json.Unmarshal([]byte(text), &r.stored); err != nil {
-			return nil, fmt.Errorf("the stored position is damaged: %w", err)
+			return nil, fault.Damaged(err)
 		}
 	}
 	if r.patchDue = from.Serial > 0 && !s.Equal(r.stored); from.Repeat && from.Serial > 0 {
@@ -76,7 +77,7 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 		if strings.HasPrefix(key, tableNote) {
 			t := &table{}
 			if err := json.Unmarshal([]byte(text), t); err != nil {
-				return nil, fmt.Errorf("the stored position is damaged: %w", err)
+				return nil, fault.Damaged(err)
 			}
 			r.refresh(t)
 		}
@@ -92,7 +93,7 @@ func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.C
 		return nil
 	}
 	if r.patchDue {
-		patch := schemadiff.Event(event.TableName{}, &event.Change{Type: event.PatchReplication, SQL: schemadiff.Comment(r.selection.String())})
+		patch := schemadiff.Event(event.TableName{}, schemadiff.Patch(r.selection.String()))
 		patch.TransactionID = here.CompleteThrough
 		r.feed.Add(patch)
 	}
@@ -121,8 +122,8 @@ func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.C
 // DivergeAll marks every table as diverged.
 func (r *Relay) DivergeAll(reason string) {
 	for _, name := range r.names() {
-		definition := r.tables[name].Definition
-		r.sendDDL(r.tables[name], schemadiff.Event(name, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment(reason), Before: definition, After: definition}))
+		t := r.tables[name]
+		r.sendDDL(t, schemadiff.Event(name, schemadiff.Divergence(reason, t.Definition)))
 	}
 }
 
@@ -161,8 +162,9 @@ func qualified(name event.TableName) event.TableName {
 }
 
 func (r *Relay) refresh(t *table) {
-	s := r.selection
-	t.selected = s.Selects(qualified(t.TableName)) || s.Selects(qualified(t.SelectedAs)) && !s.Excludes(qualified(t.TableName))
+	if t.selected = r.selection.Keeps(qualified(t.TableName), qualified(t.SelectedAs)); t.selected {
+		r.feed.ShowDiverged(t.TableName, t.Diverged != "")
+	}
 	t.shown, t.names, r.tables[t.TableName] = r.show(t, t.Definition), nil, t
 }
 
@@ -280,7 +282,7 @@ func (r *Relay) Change(name event.TableName, changes []*event.Change, place func
 		r.sendDDL(t, place(schemadiff.Event(t.TableName, c)))
 	}
 	if reason != "" && t.HasRows {
-		r.sendDDL(t, place(schemadiff.Event(t.TableName, &event.Change{Type: event.Diverged, SQL: schemadiff.Comment(reason), Before: t.Definition, After: t.Definition})))
+		r.sendDDL(t, place(schemadiff.Event(t.TableName, schemadiff.Divergence(reason, t.Definition))))
 	}
 }
 

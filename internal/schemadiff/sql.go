@@ -17,6 +17,16 @@ func Event(name event.TableName, c *event.Change) *event.Event {
 	return &event.Event{Op: event.DDL, TableName: name, Change: c}
 }
 
+// Divergence records that a table's rows changed without row events.
+func Divergence(reason string, definition *event.Table) *event.Change {
+	return &event.Change{Type: event.Diverged, SQL: Comment(reason), Before: definition, After: definition}
+}
+
+// Patch records a change of the selected tables and columns.
+func Patch(selection string) *event.Change {
+	return &event.Change{Type: event.PatchReplication, SQL: Comment(selection)}
+}
+
 // Comment is the SQL of a change that no statement makes.
 func Comment(text string) string { return "-- " + strings.Join(strings.Fields(text), " ") }
 

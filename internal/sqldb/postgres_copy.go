@@ -19,14 +19,17 @@ import (
 const copyChunk = 32 << 10
 
 func (c *postgresConn) Load(ctx context.Context, table string, columns []Column, rows Rows) error {
-	_, err := c.copyAll(ctx, []Insertion{{table, columns, rows}})
+	_, err := c.LoadAll(ctx, []Insertion{{table, columns, rows}})
 	return err
 }
 
-// copyAll sends every COPY and its rows without waiting for an answer, since a
+// LoadAll sends every COPY and its rows without waiting for an answer, since a
 // window that touches many tables would spend its time on round trips. pgconn
 // cannot do that. After an error the server skips the rest.
-func (c *postgresConn) copyAll(ctx context.Context, all []Insertion) (failed int, err error) {
+func (c *postgresConn) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
+	if len(all) == 0 {
+		return 0, nil
+	}
 	var sql strings.Builder
 	sql.WriteString(c.takeBegin())
 	for _, in := range all {

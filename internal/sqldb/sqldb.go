@@ -75,20 +75,6 @@ type Insertion struct {
 	Rows    Rows
 }
 
-// LoadAll loads several tables, without waiting between them where the database
-// allows that. With an error it returns the index of the one that failed.
-func LoadAll(ctx context.Context, conn Conn, all []Insertion) (failed int, err error) {
-	if pg, ok := conn.(*postgresConn); ok && len(all) > 0 {
-		return pg.copyAll(ctx, all)
-	}
-	for i, in := range all {
-		if err := conn.Load(ctx, in.Table, in.Columns, in.Rows); err != nil {
-			return i, err
-		}
-	}
-	return 0, nil
-}
-
 // RowsOf gives rows that are already in memory.
 func RowsOf(rows [][]event.Value) Rows {
 	return Rows{len(rows), func(i int, values []event.Value) { copy(values, rows[i]) }}
@@ -154,6 +140,9 @@ type Conn interface {
 	Tables(ctx context.Context, only string) (map[string]bool, error)
 
 	Load(ctx context.Context, table string, columns []Column, rows Rows) error
+	// LoadAll loads several tables, without waiting between them where the database
+	// allows that. With an error it returns the index of the one that failed.
+	LoadAll(ctx context.Context, all []Insertion) (failed int, err error)
 	// DeleteKeys deletes the rows that have one of the keys.
 	DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error
 	// DeleteCopies deletes counts[i] rows equal to row i, and returns the total.

@@ -301,7 +301,5 @@ func (c *sqliteConn) convertInto(ctx context.Context, table string, change Retyp
 }
 
 func (c *sqliteConn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
-	return c.inBatches(ctx, key, keys, 100, "DELETE FROM "+c.Name(table)+" WHERE ", " OR ", func([]string) string {
-		return "(" + strings.Join(quoteEach(c, Names(key)), " = ? AND ") + " = ?)"
-	})
+	return c.inBatches(ctx, key, keys, 100, "DELETE FROM "+c.Name(table)+" WHERE ", "("+strings.Join(quoteEach(c, Names(key)), " = ? AND ")+" = ?)", " OR ")
 }

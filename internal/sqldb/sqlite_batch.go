@@ -3,30 +3,24 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
 
-// inBatches runs one statement for as many rows at a time as its arguments allow.
-// item writes one row's part from its placeholders.
-func (c *sqliteConn) inBatches(ctx context.Context, columns []Column, rows Rows, most int, head, separator string, item func(params []string) string) error {
+// inBatches prepares one statement, with item for each of as many rows as its
+// arguments allow, and runs it until all are written: preparing is what costs.
+func (c *sqliteConn) inBatches(ctx context.Context, columns []Column, rows Rows, most int, head, item, separator string) error {
 	size := max(1, min(most, c.maxParams/max(1, len(columns))))
-	values, params := make([]event.Value, len(columns)), make([]string, len(columns))
+	values := make([]event.Value, len(columns))
 	var statement *sql.Stmt
 	var args driverArgs
 	for start := 0; start < rows.Count; start += size {
 		count := min(size, rows.Count-start)
 		if statement == nil || count < size {
-			items := make([]string, count)
-			for i := range items {
-				for j := range params {
-					params[j] = c.conn.Param(i*len(params) + j + 1)
-				}
-				items[i] = item(params)
-			}
 			var err error
-			if statement, err = c.prepare(ctx, head+strings.Join(items, separator)); err != nil {
+			if statement, err = c.prepare(ctx, head+repeated(item, separator, count)); err != nil {
 				return err
 			}
 			defer c.release(statement)
@@ -48,6 +42,9 @@ func (c *sqliteConn) inBatches(ctx context.Context, columns []Column, rows Rows,
 }
 
 func (c *sqliteConn) insert(ctx context.Context, quotedTable string, columns []Column, rows Rows, most int) error {
-	return c.inBatches(ctx, columns, rows, most, "INSERT INTO "+quotedTable+" ("+QuoteAll(c.conn, Names(columns))+") VALUES ", ", ",
-		func(params []string) string { return "(" + strings.Join(params, ", ") + ")" })
+	return c.inBatches(ctx, columns, rows, most, "INSERT INTO "+quotedTable+" ("+QuoteAll(c.conn, Names(columns))+") VALUES ", "("+repeated("?", ", ", len(columns))+")", ", ")
+}
+
+func repeated(item, separator string, n int) string {
+	return strings.Join(slices.Repeat([]string{item}, n), separator)
 }

@@ -69,6 +69,15 @@ func (s standard) primaryKeySQL(key Index) string {
 
 func (s standard) CreateTable(ctx context.Context, t Table) error { return s.run(ctx, s.createSQL(t)) }
 
+func (s standard) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
+	for i, in := range all {
+		if err := s.conn.Load(ctx, in.Table, in.Columns, in.Rows); err != nil {
+			return i, err
+		}
+	}
+	return 0, nil
+}
+
 func (s standard) RenameTable(ctx context.Context, from, to string) error {
 	return s.alter(ctx, from, "RENAME TO "+s.conn.Quote(to))
 }

@@ -100,10 +100,11 @@ func (s *store) follow(ctx context.Context, list func(*kadm.Client, context.Cont
 func (s *store) stored() (position, delivery.Stored, error) {
 	var p position
 	if text := s.records[positionKey]; text != "" {
-		if err := json.Unmarshal([]byte(text), &p); p.FormatVersion > formatVersion {
-			return p, delivery.Stored{}, fmt.Errorf("the topic %s has format version %d, and this varve reads up to %d. Upgrade varve", s.stateTopic, p.FormatVersion, formatVersion)
-		} else if err != nil {
-			return p, delivery.Stored{}, fmt.Errorf("the position in the topic %s is damaged: %w", s.stateTopic, err)
+		unreadable := json.Unmarshal([]byte(text), &p)
+		if err := fault.CheckFormat("the topic "+s.stateTopic, p.FormatVersion, formatVersion); err != nil {
+			return p, delivery.Stored{}, err
+		} else if unreadable != nil {
+			return p, delivery.Stored{}, fmt.Errorf("the topic %s: %w", s.stateTopic, fault.Damaged(unreadable))
 		}
 	}
 	return p, delivery.Stored{Checkpoint: p.Checkpoint, Notes: s.withPrefix(noteKey)}, nil

@@ -85,6 +85,23 @@ func TestEverySourceFollowsSchemaChanges(t *testing.T) {
 	})
 }
 
+func TestEverySourceShowsADivergedTableInItsMetrics(t *testing.T) {
+	each(t, sources, func(t *testing.T, name string) {
+		s := newSource(t, name)
+		s.create("t", keyed)
+		s.do(`INSERT INTO {t} VALUES (1, 'a')`)
+		s.Input["exclude_columns"] = []string{s.schema + ".t.v"}
+		s.Run(t)
+		delete(s.Input, "exclude_columns")
+		require.Contains(t, s.Run(t), "has diverged")
+		metrics := s.ServeMetrics(t)
+		process := s.Follow(t)
+		process.ShowsDiverged(t, metrics, s.schema+".t")
+		s.do(`DROP TABLE {t}`)
+		process.ShowsDiverged(t, metrics)
+	})
+}
+
 func TestEverySourceStopsAtAGapAndResyncs(t *testing.T) {
 	each(t, sources, func(t *testing.T, name string) {
 		s := newSource(t, name)

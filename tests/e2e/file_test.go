@@ -193,3 +193,16 @@ func TestTwoProcessesNeverPartALogFromItsCopy(t *testing.T) {
 	}
 	require.Equal(t, []string{fmt.Sprint(rounds*each, "|", rounds*each)}, dst.Rows(t, "SELECT (SELECT max(sequence) FROM history.t), count(*) FROM replica.t"))
 }
+
+func TestTheMetricsFollowADivergedTableOfAFile(t *testing.T) {
+	t.Parallel()
+	pipeline, path := fromFile(t, handWritten+`{"op":"ddl","table":"t","ddl":{"type":"DIVERGED","sql":"-- why"}}`+"\n", rig.LogTo(rig.NewSQLite(t)))
+	pipeline.Run(t)
+	metrics := pipeline.ServeMetrics(t)
+	process := pipeline.Follow(t)
+	process.ShowsDiverged(t, metrics, "t")
+	appendTo(t, path, `{"op":"ddl","table":"t","ddl":{"type":"RENAME_TABLE","new_name":{"table":"u"}}}`+"\n")
+	process.ShowsDiverged(t, metrics, "u")
+	appendTo(t, path, `{"op":"ddl","table":"u","ddl":{"type":"DROP_TABLE"}}`+"\n")
+	process.ShowsDiverged(t, metrics)
+}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -119,27 +118,13 @@ func TestTheSQLFunctionsAgreeWithTheCommandsOnRandomRanges(t *testing.T) {
 	}
 }
 
-func get(t *testing.T, url, host string) (int, string) {
-	request, err := http.NewRequest(http.MethodGet, url, nil)
-	require.NoError(t, err)
-	request.Host = host
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, ""
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return response.StatusCode, string(body)
-}
-
 func TestVerifyStatusAndMetricsOnALiveDatabase(t *testing.T) {
 	t.Parallel()
 	cluster := rig.SharedPostgres(t)
 	src, dst := cluster.DB("src"), cluster.DB("dst")
 	workload.OpenBank(t, src, 20)
-	pipeline, address := rig.FromPostgres(t, src, rig.Broker(rig.LogTo(dst), rig.CopyTo(dst))), fmt.Sprint("127.0.0.1:", rig.FreePort(t))
-	pipeline.Top["http"] = cfg{"address": address}
+	pipeline := rig.FromPostgres(t, src, rig.Broker(rig.LogTo(dst), rig.CopyTo(dst)))
+	readMetrics := pipeline.ServeMetrics(t)
 	process := pipeline.Follow(t)
 	process.Until(t, "it streams", func() bool { return rig.Count(dst, "SELECT count(*) FROM history.accounts") > 100 })
 	pipeline.Command(t, "verify").Succeeds(t)
@@ -150,7 +135,7 @@ func TestVerifyStatusAndMetricsOnALiveDatabase(t *testing.T) {
 
 	var metrics string
 	process.Until(t, "the slot was measured", func() bool {
-		_, metrics = get(t, "http://"+address+"/metrics", "")
+		metrics = readMetrics()
 		return strings.Contains(metrics, "\nvarve_lag_bytes{")
 	})
 	require.Regexp(t, `varve_changes_total\{.*op="update".*table="public.accounts"\} [1-9]`, metrics)
@@ -213,11 +198,11 @@ func TestThePageInABrowser(t *testing.T) {
 
 	next := regexp.MustCompile(`href="([^"]+)" rel="next"`).FindStringSubmatch(browse(t, base+"?view=asof&at=1"))
 	require.Equal(t, 1+10, strings.Count(browse(t, base+strings.ReplaceAll(next[1], "&amp;", "&")), "<tr>"))
-	_, net := get(t, base+"?view=net&from=3&to=last&filter=all+with+mask", "")
+	_, net := rig.Get(t, base+"?view=net&from=3&to=last&filter=all+with+mask", "")
 	require.Contains(t, net, "0x04")
-	_, outside := get(t, base+"?view=asof&at=99", "")
+	_, outside := rig.Get(t, base+"?view=asof&at=99", "")
 	require.Contains(t, outside, "covers the transactions 1 to 3")
-	status, _ := get(t, base, "other.example")
+	status, _ := rig.Get(t, base, "other.example")
 	require.Equal(t, http.StatusForbidden, status)
 	process.Stop(t)
 }
