@@ -41,9 +41,8 @@ func (d *Decoder) unwrapAvro(ctx context.Context, raw []byte) (gjson.Result, str
 		schema = &avroSchema{parsed, event.Marshal(connectNode(gjson.Parse(registered.Schema), map[string]*node{}))}
 		d.avro[id] = schema
 	}
-	r := avro.NewReader(nil, 0, avro.WithReaderConfig(avro.Config{MaxByteSliceSize: len(raw)}.Freeze())).Reset(raw[5:])
-	text := appendAvro(nil, r, schema.avro, len(raw), 0)
-	if r.Error != nil {
+	text, err := avroAsJSON(schema.avro, raw[5:])
+	if err != nil {
 		return gjson.Result{}, "", fmt.Errorf("it does not match its Avro schema %d", id)
 	}
 	payload, err := event.ParseObject(string(text))
@@ -89,6 +88,13 @@ func connectNode(schema gjson.Result, named map[string]*node) *node {
 		named[name], named[schema.Get("namespace").Str+"."+name] = new(*n), new(*n)
 	}
 	return n
+}
+
+func avroAsJSON(schema avro.Schema, raw []byte) ([]byte, error) {
+	size := len(raw) + 1
+	r := avro.NewReader(nil, 0, avro.WithReaderConfig(avro.Config{MaxByteSliceSize: size}.Freeze())).Reset(raw)
+	text := appendAvro(nil, r, schema, size, 0)
+	return text, r.Error
 }
 
 // appendAvro reads one value. No list can be longer than the record's size.
