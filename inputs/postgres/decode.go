@@ -279,7 +279,7 @@ func (r *run) readTuple(body string) (fields []wireField, rest string, err error
 	}
 	fields, rest = r.fields[:0], body[3:]
 	for range int(body[1])<<8 | int(body[2]) {
-		if rest == "" || rest[0] == 't' && len(rest) < 5 {
+		if rest == "" || rest[0] != 'n' && rest[0] != 'u' && (rest[0] != 't' || len(rest) < 5) {
 			return nil, "", errShortMessage
 		}
 		f := wireField{kind: rest[0]}

@@ -11,6 +11,7 @@ import (
 func FuzzReadTuple(f *testing.F) {
 	f.Add("\x00\x03t\x00\x00\x00\x02abnu")
 	f.Add("\x00\x01t\xff\xff\xff\xff")
+	f.Add("\x00\x01b0")
 	f.Fuzz(func(t *testing.T, tuple string) {
 		fields, _, err := (&run{}).readTuple("N" + tuple)
 		if err != nil {

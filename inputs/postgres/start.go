@@ -257,7 +257,7 @@ func (r *run) takeRequests() {
 		r.baseline.AcceptsGap = r.baseline.AcceptsGap || request.Table == ""
 		r.keepBaseline()
 		for _, t := range r.tablesWhere(func(t *table) bool {
-			return t.Status == following && (request.Covers(t.TableName))
+			return t.Status == following && request.Covers(t.TableName)
 		}) {
 			t.Resync = true
 			r.keep(t)

@@ -159,7 +159,7 @@ func (r *run) takeRequests() {
 	for _, request := range r.from.Resync {
 		r.out.Touch()
 		for _, t := range r.sorted() {
-			if t.From != "" && (request.Covers(t.TableName)) {
+			if t.From != "" && request.Covers(t.TableName) {
 				t.Resync = true
 				r.keep(t)
 			}
