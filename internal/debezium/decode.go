@@ -3,7 +3,6 @@ package debezium
 import (
 	"cmp"
 	"context"
-	"crypto/md5"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,8 +30,10 @@ type Message struct {
 	sent int64
 	// snapshot identifies the snapshot that a row is from.
 	snapshot string
-	hash     uint64
-	postgres bool
+	// opens and closes say that it is marked as its table's first or last in that.
+	opens, closes bool
+	hash          uint64
+	postgres      bool
 	// wholeBefore means that the connector sent an update's old row.
 	wholeBefore bool
 }
@@ -120,6 +121,10 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 	}
 	hash := fnv.New64a()
 	fmt.Fprint(hash, e.TableName, op, fields["before"].Raw, fields["after"].Raw, fields["ddl"].Raw, fields["tableChanges"].Raw, fields["transaction"].Get("total_order").Raw)
+	if m.position.Tx != "" && m.position.Minor == padded("") {
+		// LogMiner's changes share their transaction's position.
+		fmt.Fprint(hash, source["scn"].Raw, source["rs_id"].Raw, source["ssn"].Raw)
+	}
 	m.Event, m.hash = e, hash.Sum64()
 	switch op {
 	case "":
@@ -129,7 +134,9 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 		e.Op, e.Change = event.DDL, &event.Change{Type: event.TruncateTable}
 		return m, nil
 	case "r":
-		if e.Op = event.Upsert; source["snapshot"].String() != "incremental" {
+		marker := source["snapshot"].String()
+		if e.Op = event.Upsert; marker != "incremental" {
+			m.opens, m.closes = strings.HasPrefix(marker, "first"), strings.HasPrefix(marker, "last")
 			e.Op, e.Snapshot, e.TxID, m.snapshot = event.Insert, true, "", "at "+m.position.order()
 		}
 	default:
@@ -246,10 +253,4 @@ func (l *layout) read(row gjson.Result) (image event.Image, err error) {
 		}
 	}
 	return image, nil
-}
-
-func nameBasedUUID(name string) string {
-	sum := md5.Sum([]byte(name))
-	sum[6], sum[8] = sum[6]&0x0f|0x30, sum[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:])
 }

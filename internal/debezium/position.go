@@ -63,7 +63,7 @@ func (p position) transaction(source map[string]gjson.Result) string {
 // position of their own, so they go by when they were sent.
 func Compare(a, b *Message) int {
 	rank := func(m *Message) int {
-		if m.Event.Op == event.Delete || m.Event.Op == event.DDL {
+		if m.Event.Op == event.Delete || m.Event.Op == event.DDL || m.opens {
 			return 0 // A key change's delete shares its position with the insert.
 		}
 		return 1
@@ -74,7 +74,7 @@ func Compare(a, b *Message) int {
 	case b.Event == nil:
 		return 1
 	case a.snapshot != "" || b.snapshot != "":
-		return cmp.Or(cmp.Compare(a.sent, b.sent), cmp.Compare(b.snapshot, a.snapshot))
+		return cmp.Or(cmp.Compare(a.sent, b.sent), cmp.Compare(b.snapshot, a.snapshot), rank(a)-rank(b))
 	case a.position.Major == b.position.Major && a.position.Tx != b.position.Tx:
 		return cmp.Compare(a.sent, b.sent)
 	}

@@ -3,7 +3,6 @@ package debezium
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -32,6 +31,9 @@ type Progress struct {
 	Barrier string `json:"barrier,omitempty"`
 	// Snapshots holds each table's latest snapshot.
 	Snapshots map[string]string `json:"snapshots,omitempty"`
+	// Marks holds what has passed of those, and Sent is when their last row was sent.
+	Marks map[string]marks `json:"marks,omitempty"`
+	Sent  int64            `json:"sent,omitempty"`
 	// Whole lists the PostgreSQL tables that have sent a whole before-image.
 	Whole []string `json:"whole,omitempty"`
 }
@@ -61,7 +63,7 @@ func (l lane) isAt(p position) bool {
 // share a position, an equal one is a repeat if its table has a key, or if the
 // stream has stepped back; otherwise it is another row that is equal.
 func (p *Progress) Repeats(m *Message, partition int) bool {
-	if m.isTruncate() && slices.Contains(p.Truncates, m.identity()) {
+	if m.isTruncate() && slices.Contains(p.Truncates, m.identity()) || p.repeatsSnapshot(m) {
 		return true
 	}
 	if m.Event == nil || m.snapshot != "" || m.Event.Op == event.Upsert || partition >= len(p.Lanes) {
@@ -77,7 +79,7 @@ func (p *Progress) Repeats(m *Message, partition int) bool {
 // Pass notes a message, and reports whether it is new.
 func (p *Progress) Pass(m *Message, partition int) (bool, error) {
 	if m.snapshot != "" || m.position == (position{}) || m.Event != nil && m.Event.Op == event.Upsert {
-		return true, nil
+		return !p.repeatsSnapshot(m), nil
 	}
 	repeats := p.Repeats(m, partition)
 	p.Lanes = append(slices.Clone(p.Lanes), make([]lane, max(0, partition+1-len(p.Lanes)))...)
@@ -146,9 +148,12 @@ func (p *Progress) Apply(m *Message, partition int, merged bool, r *relay.Relay)
 		e.Change.Before, e.Change.After = r.Definition(e.TableName), r.Definition(e.TableName)
 		p.Truncates = append(slices.Clip(p.Truncates[max(0, len(p.Truncates)-maxTransactions):]), m.identity())
 		e.Change.SQL = schemadiff.SQL(e.TableName, e.Change)
-	case m.snapshot != "" && p.Snapshots[name] != m.snapshot:
-		p.Snapshots = maps.Collect(maps.All(p.Snapshots))
-		if p.Snapshots[name] = m.snapshot; r.HasRows(e.TableName) {
+	case m.snapshot != "":
+		begins, err := p.passSnapshotRow(m, merged)
+		if err != nil {
+			return err
+		}
+		if begins && r.HasRows(e.TableName) {
 			// The source may be another one now, with positions of its own.
 			p.High, p.Barrier = "", ""
 			resync := &event.Change{Type: event.Resync, SQL: schemadiff.Comment("the connector has taken a new snapshot"), Before: r.Definition(e.TableName), After: cmp.Or(e.Definition, r.Definition(e.TableName))}

@@ -3,6 +3,7 @@
 package debezium
 
 import (
+	"crypto/md5"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -242,3 +243,9 @@ var placeholders = func() map[string]bool {
 	return map[string]bool{text: true, encoded: true, "[" + text + "]": true, "[" + encoded + "]": true, codes: true,
 		hstore: true, strconv.Quote(hstore): true, `["` + nameBasedUUID(placeholder) + `"]`: true}
 }()
+
+func nameBasedUUID(name string) string {
+	sum := md5.Sum([]byte(name))
+	sum[6], sum[8] = sum[6]&0x0f|0x30, sum[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:])
+}

@@ -120,3 +120,28 @@ func TestDb2ForZOSThroughDebezium(t *testing.T) {
 	require.Equal(t, []string{"1|INSERT|1|12.34|NULL|NULL", "2|UPDATE_BEFORE|1|NULL|NULL|AMOUNT", "2|UPDATE_AFTER|1|0.01|NULL|NULL", "2|INSERT|2|NULL|new|NULL"},
 		rig.Rows(t, log, "SELECT transaction_id, optype, id, amount, note, unavailable_columns FROM store_t ORDER BY sequence"))
 }
+
+// A connector that is killed in its snapshot of an idle database starts again at the same position.
+func TestASnapshotThatStartsAgainAtItsPositionIsLoggedOnce(t *testing.T) {
+	t.Parallel()
+	read := func(table, marker string, id int) string {
+		return fmt.Sprintf(`{"op":"r","after":{"id":%d},"source":{"connector":"mysql","db":"public","table":%q,"file":"b.01","pos":4,"snapshot":%q}}`, id, table, marker)
+	}
+	single := read("one", "last_in_data_collection", 7)
+	pipeline, log := debeziumLog(t, single, read("t", "first_in_data_collection", 1), read("t", "true", 2),
+		single, read("t", "first_in_data_collection", 1), read("t", "true", 2), read("t", "last", 3))
+	pipeline.Run(t)
+	require.Equal(t, []string{"1", "2", "3"}, rig.Rows(t, log, "SELECT id FROM t ORDER BY sequence"))
+	require.Equal(t, []string{"7"}, rig.Rows(t, log, "SELECT id FROM one"))
+}
+
+func TestLogMinersEqualChangesInOneTransactionAreAllKept(t *testing.T) {
+	t.Parallel()
+	update := func(scn, from, to int) string {
+		return debeziumRecord(fmt.Sprintf(`"connector":"oracle","txId":"1.1.7","commit_scn":"200","scn":"%d"`, scn), "u",
+			fmt.Sprintf(`{"ID":1,"V":%d}`, from), fmt.Sprintf(`{"ID":1,"V":%d}`, to), `"field":"V","type":"int32"`)
+	}
+	pipeline, log := debeziumLog(t, update(101, 1, 2), update(102, 2, 1), update(103, 1, 2), update(102, 2, 1), update(103, 1, 2))
+	pipeline.Run(t)
+	require.Equal(t, []string{"2", "1", "2"}, rig.Rows(t, log, "SELECT v FROM store_t WHERE optype = 'UPDATE_AFTER' ORDER BY sequence"))
+}
