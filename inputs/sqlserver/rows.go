@@ -138,8 +138,10 @@ func (d *database) Snapshot(ctx context.Context, t *poll.Table, columns []poll.C
 		return nil, err
 	}
 	defer locker.Close()
-	if secondary, err := isReadOnly(ctx, locker); err != nil || secondary {
-		return nil, errors.Join(err, errors.New("a read-only database cannot say which LSN a snapshot has. Give the availability group's listener in the dsn, or set snapshot: false"))
+	if secondary, err := isReadOnly(ctx, locker); err != nil {
+		return nil, err
+	} else if secondary {
+		return nil, errors.New("a read-only database cannot say which LSN a snapshot has. Give the availability group's listener in the dsn, or set snapshot: false")
 	}
 	reader, err := d.primary.Connect(ctx, false)
 	if err != nil {

@@ -24,6 +24,12 @@ func literal(s string) string { return "N'" + strings.ReplaceAll(s, "'", "''") +
 // instancePrefix starts the names of the capture instances that are ours.
 func (d *database) instancePrefix() string { return "varve_" + d.settings.Name + "__" }
 
+// owns leaves an instance alone that may be from a replication whose name starts like ours.
+func (d *database) owns(t *poll.Table, instance string) bool {
+	rest, found := strings.CutPrefix(instance, d.instancePrefix())
+	return found && (rest[:max(0, len(rest)-len("_12345678"))] == fmt.Sprintf("%.40s", t.Table) || !strings.Contains("_"+rest, "__"))
+}
+
 // enabling is the statement that gives a table a capture instance beside another.
 func (d *database) enabling(t *poll.Table, beside string) string {
 	sum := sha256.Sum256([]byte(t.ID + beside))
@@ -104,7 +110,7 @@ func (d *database) Remove(ctx context.Context) error {
 	defer conn.Close()
 	for _, t := range tables {
 		for _, c := range t.Captures {
-			if err == nil && strings.HasPrefix(instanceOf(c), d.instancePrefix()) {
+			if err == nil && d.owns(t, instanceOf(c)) {
 				_, err = conn.Exec(ctx, "EXEC sys.sp_cdc_disable_table @source_schema = @p1, @source_name = @p2, @capture_instance = @p3",
 					sqldb.Text(t.Schema), sqldb.Text(t.Table), sqldb.Text(instanceOf(c)))
 			}

@@ -4,6 +4,7 @@ package databases
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -153,6 +154,18 @@ func TestSQLServersRequirementsNameTheirStatements(t *testing.T) {
 	s.do(s.secondInstance("t"))
 	s.Command(t, "remove", "--yes").Succeeds(t)
 	require.Equal(t, []string{s.schema + "_t"}, rig.Rows(t, s.server, "SELECT capture_instance FROM cdc.change_tables"))
+}
+
+func TestRemoveLeavesTheInstancesOfAReplicationWithALongerName(t *testing.T) {
+	t.Parallel()
+	s := newSource(t, "sqlserver")
+	for table, name := range map[string]string{"t": "shop__eu", "u": "shop_", "_v__w": "shop"} {
+		s.Input["name"] = name
+		s.create(table, keyed)
+	}
+	s.Input["name"] = "shop"
+	s.Command(t, "remove", "--yes").Succeeds(t)
+	require.Regexp(t, `^\[varve_shop___u_\w+ varve_shop__eu__t_\w+\]$`, slices.Sorted(slices.Values(rig.Rows(t, s.server, "SELECT capture_instance FROM cdc.change_tables"))))
 }
 
 func TestCleanUpIsAGapOnlyWhereItOvertakes(t *testing.T) {
