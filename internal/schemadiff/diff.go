@@ -78,10 +78,10 @@ func (d *differ) step(c event.Change, edit func(*event.Table)) {
 	d.current, d.changes = c.After, append(d.changes, &c)
 }
 
-// breakRenameCycles treats columns that traded names as dropped and added,
-// since no order of renames gets there.
+// breakRenameCycles treats the first of the columns that traded names as dropped
+// and added, since no order of renames gets there.
 func (d *differ) breakRenameCycles() {
-	for start := range d.newName {
+	for _, start := range d.current.Names() {
 		name := d.newName[start]
 		for steps := 0; name != start && name != "" && steps < len(d.newName); steps++ {
 			if name = d.newName[name]; name == start {
