@@ -95,6 +95,12 @@ func (p *pipeline) check(ctx context.Context) []delivery.Finding {
 	}
 	checks.Wait()
 	findings := slices.Concat(results...)
+	if err := p.routes.checkResolved(); err != nil {
+		findings = append(findings, delivery.Finding{Requirement: "every output is checked", Found: "no", Fix: err.Error(), Advisory: true})
+	}
+	if err := p.routes.check(); err != nil {
+		findings = append(findings, delivery.Finding{Requirement: "every change reaches the outputs", Found: "no", Fix: err.Error()})
+	}
 	if slices.ContainsFunc(findings, func(f delivery.Finding) bool { return f.Fix != "" && !f.Advisory }) {
 		return findings
 	}

@@ -17,6 +17,12 @@ import (
 	"github.com/varve-cdc/varve/internal/report"
 )
 
+// Every command takes these as `run` does.
+const (
+	flagResources = "resources"
+	flagEnvFile   = "env-file"
+)
+
 // command is one of ours. Its first argument is always CONFIG.
 type command struct {
 	name, usage, description string
@@ -31,6 +37,8 @@ type command struct {
 func All() []*cli.Command {
 	var all []*cli.Command
 	for _, c := range []command{checkCommand(), setupCommand(), statusCommand(), removeCommand(), historyCommand(), asOfCommand(), netCommand(), verifyCommand(), resyncCommand(), uiCommand()} {
+		c.flags = append(c.flags, &cli.StringSliceFlag{Name: flagResources, Aliases: []string{"r"}, Usage: "a `FILE` of resources, as for run"},
+			&cli.StringSliceFlag{Name: flagEnvFile, Aliases: []string{"e"}, Usage: "a `FILE` of environment variables, as for run"})
 		all = append(all, &cli.Command{
 			Name: c.name, Usage: c.usage, UsageText: c.synopsis(), Flags: c.flags, HideHelpCommand: true,
 			Description: c.description + "\n\nExample:\n\n  varve " + strings.Join(c.examples, "\n  varve "),
@@ -68,17 +76,21 @@ func (c command) action(parent *cli.Context) error {
 	if len(args) > most || len(args) < most-strings.Count(c.args, "[") {
 		return fmt.Errorf("usage: %s\nSee `varve %s --help`", c.synopsis(), c.name)
 	}
-	p, err := loadPipeline(args[0])
+	ctx := cli.NewContext(parent.App, set, parent)
+	// Benthos's own hook reads the files of variables.
+	if err := parent.App.Command("run").Before(ctx); err != nil {
+		return err
+	}
+	p, err := loadPipeline(args[0], ctx.StringSlice(flagResources))
 	if err != nil {
 		return err
 	}
-	ctx := cli.NewContext(parent.App, set, parent)
 	var stop func()
 	ctx.Context, stop = signal.NotifyContext(parent.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if err := c.run(ctx, p, append(args[1:], make([]string, most-len(args))...)); err != nil {
 		// An error may quote a name or a key.
-		return errors.New(report.SafeLines(err.Error()))
+		return errors.New(report.SafeLines(p.explain(err).Error()))
 	}
 	return nil
 }

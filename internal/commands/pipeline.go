@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,7 +29,10 @@ type pipeline struct {
 	targets    []delivery.Target
 	// processors holds the config of each processor, by its type.
 	processors []processor
-	res        *service.Resources
+	routes     routes
+	// unset holds the variables that the config names and the environment lacks.
+	unset []string
+	res   *service.Resources
 }
 
 type processor struct {
@@ -35,37 +40,76 @@ type processor struct {
 	config *yaml.Node
 }
 
-func loadPipeline(path string) (*pipeline, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w. CONFIG is the path of the pipeline's YAML", err)
-	}
-	// Benthos lints it as `run` would, but gives it back only without its secrets.
-	if err := service.NewStreamBuilder().SetYAML(string(text)); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	var root yaml.Node
-	if err := yaml.Unmarshal([]byte(interpolate(string(text))), &root); err != nil || len(root.Content) == 0 {
-		return nil, fmt.Errorf("%s is not a pipeline's YAML", path)
-	}
+// loadPipeline reads a config, and the files of resources that the patterns match.
+func loadPipeline(path string, resources []string) (_ *pipeline, err error) {
 	logger := service.NewLoggerFromSlog(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	p := &pipeline{path: path, res: service.MockResources(service.MockResourcesOptUseLogger(logger))}
-	if err := p.walk(root.Content[0], nil); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	defer func() { err = p.explain(err) }()
+	paths := []string{path}
+	for _, pattern := range resources {
+		found, _ := filepath.Glob(pattern) // Reading it says what is wrong.
+		if found == nil {
+			found = []string{pattern}
+		}
+		paths = append(paths, found...)
+	}
+	var configs []*yaml.Node
+	for _, path := range paths {
+		config, err := p.readConfig(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := p.walk(config, nil); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		configs = append(configs, config)
 	}
 	if p.origin == nil {
 		return nil, fmt.Errorf("%s has none of varve's inputs", path)
 	}
+	p.routes = routesOf(configs...)
 	return p, nil
+}
+
+// explain adds what the config refers to and lacks. A command may do without that.
+func (p *pipeline) explain(err error) error {
+	if err != nil && p.unset != nil {
+		err = fmt.Errorf("%w\nnot set in the environment: %s. Export that, or give --env-file", err, strings.Join(p.unset, ", "))
+	}
+	if err != nil {
+		err = errors.Join(err, p.routes.checkResolved())
+	}
+	return err
+}
+
+func (p *pipeline) readConfig(path string) (*yaml.Node, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w. Give the path of the pipeline's YAML", err)
+	}
+	// Benthos lints it as `run` would, but gives it back only without its secrets.
+	filled := p.interpolate(string(text))
+	if err := service.NewStreamBuilder().SetYAML(string(text)); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal([]byte(filled), &root); err != nil || len(root.Content) == 0 {
+		return nil, fmt.Errorf("%s is not a pipeline's YAML", path)
+	}
+	return root.Content[0], nil
 }
 
 var variable = regexp.MustCompile(`\$\{[0-9A-Za-z_.]+(:((\$\{[^}]+\})|[^}])*)?\}`)
 
 // interpolate fills in ${NAME} and ${NAME:default} as Benthos does.
-func interpolate(text string) string {
+func (p *pipeline) interpolate(text string) string {
 	return variable.ReplaceAllStringFunc(text, func(reference string) string {
-		name, fallback, _ := strings.Cut(reference[2:len(reference)-1], ":")
-		return strings.ReplaceAll(cmp.Or(os.Getenv(name), fallback), "\n", `\n`)
+		name, fallback, hasDefault := strings.Cut(reference[2:len(reference)-1], ":")
+		value, isSet := os.LookupEnv(name)
+		if !isSet && !hasDefault && !slices.Contains(p.unset, name) {
+			p.unset = append(p.unset, name)
+		}
+		return strings.ReplaceAll(cmp.Or(value, fallback), "\n", `\n`)
 	})
 }
 

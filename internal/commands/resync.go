@@ -77,8 +77,11 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 			return err
 		}
 	}
-	code, err := service.RunCLIToCode(ctx, append(slices.Clone(CLIOptions), service.CLIOptSetArgs("varve", "run",
-		"--set", p.originPath+".stop_at_end=true", "--set", "http.enabled=false", p.path))...)
+	run := []string{"varve", "run", "--set", p.originPath + ".stop_at_end=true", "--set", "http.enabled=false"}
+	for _, pattern := range c.StringSlice(flagResources) {
+		run = append(run, "--"+flagResources, pattern)
+	}
+	code, err := service.RunCLIToCode(ctx, append(slices.Clone(CLIOptions), service.CLIOptSetArgs(append(run, p.path)...))...)
 	if err == nil && code != 0 {
 		return fmt.Errorf("the pipeline ended with status %d", code)
 	}

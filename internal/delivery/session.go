@@ -93,7 +93,7 @@ func (s *session) openStores(ctx context.Context) error {
 	for _, o := range s.outputs {
 		place := o.target.Place()
 		if slices.ContainsFunc(s.keepers, func(k *keeper) bool { return k.place == place }) {
-			return fmt.Errorf("two outputs write to %s, where they would share one position. Give each its own schema, or use one output", place)
+			return fmt.Errorf("two outputs write to %s, where they would share one position. Give each its own schema or SQLite file, or use one output", place)
 		}
 		s.keepers = append(s.keepers, &keeper{store: o.target.Store(s.replication), output: o, place: place, part: s.replication.Part, input: s.Input})
 	}

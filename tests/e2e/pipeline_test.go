@@ -39,6 +39,24 @@ func TestUsersPipelinesGiveTheSameLogOrAreRefused(t *testing.T) {
 			p.Top["output_resources"] = []cfg{p.Output}
 			p.Output = cfg{"switch": cfg{"cases": []cfg{{"check": `this.op == "update"`, "output": cfg{"resource": "log"}}, {"output": cfg{"resource": "log"}}}}}
 		}},
+		"sequential broker": {change: func(p *rig.Pipeline) {
+			p.Output = cfg{"broker": cfg{"pattern": "fan_out_sequential", "outputs": []cfg{drop, {"retry": cfg{"output": p.Output}}}}}
+		}},
+		"round robin": {refusal: "round_robin", change: func(p *rig.Pipeline) {
+			p.Output = cfg{"broker": cfg{"pattern": "round_robin", "outputs": []cfg{p.Output, drop}}}
+		}},
+		"greedy with a resource": {refusal: "greedy", change: func(p *rig.Pipeline) {
+			p.Output["label"] = "log"
+			p.Top["output_resources"] = []cfg{p.Output}
+			p.Output = cfg{"broker": cfg{"pattern": "greedy", "outputs": []cfg{drop, {"resource": "log"}}}}
+		}},
+		"as the fallback": {refusal: "fallback", change: func(p *rig.Pipeline) { p.Output = cfg{"fallback": []cfg{drop, p.Output}} }},
+		"dead letters":    {refusal: "reject_errored", change: func(p *rig.Pipeline) { p.Output = cfg{"fallback": []cfg{{"reject_errored": p.Output}, drop}} }},
+		"back pressure":   {refusal: "back_pressure", change: func(p *rig.Pipeline) { p.Output = cfg{"drop_on": cfg{"back_pressure": "1s", "output": p.Output}} }},
+		"unused resource": {refusal: "nothing refers", change: func(p *rig.Pipeline) {
+			p.Output["label"] = "log"
+			p.Top["output_resources"], p.Output = []cfg{p.Output}, drop
+		}},
 		"buffer": {refusal: "buffer", change: func(p *rig.Pipeline) { p.Top["buffer"] = cfg{"memory": cfg{}} }},
 		"slow buffer": {refusal: "buffer", change: func(p *rig.Pipeline) {
 			p.Top["buffer"] = cfg{"memory": cfg{"batch_policy": cfg{"enabled": true, "period": "10m"}}}
@@ -65,6 +83,37 @@ func TestUsersPipelinesGiveTheSameLogOrAreRefused(t *testing.T) {
 			require.Equal(t, 50+20*7*2, rig.Count(log, "SELECT max(sequence) FROM t"))
 		})
 	}
+}
+
+func TestASwitchGivesEachLogItsTables(t *testing.T) {
+	t.Parallel()
+	src, first, second := rig.SharedPostgres(t).DB("src"), rig.NewSQLite(t), rig.NewSQLite(t)
+	src.Run(t, oneTable+"CREATE TABLE u (id int); INSERT INTO u VALUES (1), (2);")
+	pipeline := rig.FromPostgres(t, src, cfg{"switch": cfg{"cases": []cfg{{"check": `this.table == "t"`, "output": rig.LogTo(first)}, {"output": rig.LogTo(second)}}}})
+	for _, script := range []string{"SELECT", "UPDATE u SET id = id + 1", "ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 2); DELETE FROM u WHERE id = 2"} {
+		src.Run(t, script)
+		pipeline.Run(t)
+	}
+	rig.CheckReplay(t, src, "t", first, "t")
+	rig.CheckReplay(t, src, "u", second, "u")
+	require.NotContains(t, first.Columns(t, ""), "u")
+	require.NotContains(t, second.Columns(t, ""), "t")
+}
+
+func TestCommandsTakeResourceAndEnvironmentFilesAsRunDoes(t *testing.T) {
+	t.Parallel()
+	dir, log := t.TempDir(), rig.NewSQLite(t)
+	resources := rig.Write(t, filepath.Join(dir, "resources.yaml"), `output_resources: [{label: log, changelog_sql: {dsn: "${LOG_DSN}"}}]`)
+	environment := rig.Write(t, filepath.Join(dir, "environment"), "LOG_DSN="+log.DSN())
+	pipeline, path := fromFile(t, handWritten, cfg{"resource": "log"})
+	rig.Start(t, nil, rig.Binary(t), "run", "-r", resources, "-e", environment, pipeline.Config(t)).Succeeds(t)
+	require.Contains(t, pipeline.Command(t, "check").Succeeds(t), "--resources")
+	pipeline.Command(t, "history", "t").Fails(t, "--resources")
+	pipeline.Command(t, "status", "-r", resources).Fails(t, "LOG_DSN")
+	require.Len(t, answer(t, pipeline, "history", "t", "-r", resources, "-e", environment), 4)
+	rig.Write(t, path, `{"op":"insert","table":"t","after":{"id":9}}`)
+	pipeline.Command(t, "resync", "--resources", filepath.Join(dir, "r*.yaml"), "--env-file", environment).Succeeds(t)
+	require.Equal(t, []string{"9"}, rig.Rows(t, log, "SELECT id FROM t"))
 }
 
 func TestStreamsModeKeepsTwoReplicationsApart(t *testing.T) {
