@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -73,3 +74,6 @@ func newLineScanner(r io.Reader, maxLine int) *bufio.Scanner {
 	})
 	return scanner
 }
+
+// trimmed is the scanner's line without what editors leave around it.
+func trimmed(lines *bufio.Scanner) string { return strings.Trim(lines.Text(), " \t\ufeff\u00a0\x1a") }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc64"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/debezium"
@@ -25,6 +24,8 @@ type cursor struct {
 	Format int `json:"file_format"`
 	// Epoch rises when a resync starts the file again.
 	Epoch int `json:"epoch,omitempty"`
+	// Base is added to the transaction IDs that lines give, so that they rise across epochs.
+	Base int64 `json:"base,omitempty"`
 	// Lines counts the lines that are not blank, and Sum is their checksum.
 	Lines int64  `json:"lines"`
 	Sum   uint64 `json:"sum"`
@@ -68,6 +69,8 @@ type reading struct {
 	// stored is where the outputs are. Lines up to it are only checked.
 	stored  cursor
 	started bool
+	// restarts means that a resync begins every history anew with the first line.
+	restarts bool
 	// number counts all lines, for messages.
 	number  int
 	decoder *debezium.Decoder
@@ -93,12 +96,14 @@ func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resu
 	if r.relay.Stamp = r.stamp; s.format == "debezium" {
 		r.decoder = debezium.NewDecoder(s.log, nil)
 	}
-	if err = r.read(ctx); errors.Is(err, fault.ErrGap) && from.ResyncsAll() {
+	if err := r.checkExclusions(ctx); err != nil {
+		return err
+	}
+	if r.restarts = from.ResyncsAll() && r.stored.Lines > 0; r.restarts {
 		s.log.Warnf("Reading %s from its first line, as requested", s.path)
 		r.stored = cursor{Format: formatVersion, Epoch: r.stored.Epoch + 1, Counter: relay.Counter{Last: r.stored.Counter.Last}}
-		err = r.read(ctx)
 	}
-	return err
+	return r.read(ctx)
 }
 
 func (r *reading) read(ctx context.Context) error {
@@ -107,7 +112,6 @@ func (r *reading) read(ctx context.Context) error {
 		return fmt.Errorf("%w. Check the input's path", err)
 	}
 	defer file.Close()
-	r.cursor, r.number = cursor{}, 0
 	text := &follower{ctx: ctx, file: file}
 	if !r.settings.StopAtEnd {
 		text.atEnd = func() error { return r.rest(ctx) }
@@ -118,7 +122,7 @@ func (r *reading) read(ctx context.Context) error {
 		if len(lines.Bytes()) > r.maxLine {
 			return r.tooLong(r.number)
 		}
-		if line := strings.Trim(lines.Text(), " \t\ufeff\u00a0\x1a"); line != "" {
+		if line := trimmed(lines); line != "" {
 			if err := r.readLine(ctx, line); err != nil {
 				return err
 			}
@@ -147,7 +151,10 @@ func (r *reading) start(ctx context.Context) error {
 	if r.Lines != r.stored.Lines || r.Sum != r.stored.Sum {
 		return fault.Gap(fmt.Sprintf("%s does not start with the %d events that are stored from it. Only append to it, or give another file another name in the input", r.path, r.stored.Lines))
 	}
-	r.cursor, r.started = r.stored, true
+	if r.cursor, r.started = r.stored, true; r.restarts {
+		r.relay.RestartAll("the file is read again from its first line")
+		r.Base = r.Counter.Last
+	}
 	return r.relay.Start(ctx, r.from, r.Checkpoint())
 }
 
@@ -212,6 +219,9 @@ func (r *reading) parse(ctx context.Context, line string) (*event.Event, func() 
 	if err != nil {
 		return nil, nil, err
 	}
+	if e.TransactionID != 0 {
+		e.TransactionID += r.Base
+	}
 	return e, func() error {
 		if e.Position != "" && e.Op != event.Define {
 			r.Position = e.Position
@@ -228,7 +238,7 @@ func (r *reading) checkOrder(e *event.Event) error {
 	case e.Position != "" && (e.Position < r.Position || e.Position == r.Position && !sharesPosition):
 		return fmt.Errorf("the position runs backwards: %.60q does not sort after %.60q", e.Position, r.Position)
 	case e.TransactionID != 0 && e.TransactionID < r.Counter.Last:
-		return fmt.Errorf("transaction_id runs backwards: %d follows %d", e.TransactionID, r.Counter.Last)
+		return fmt.Errorf("transaction_id runs backwards: %d follows %d", e.TransactionID-r.Base, r.Counter.Last-r.Base)
 	}
 	return nil
 }

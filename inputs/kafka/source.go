@@ -86,6 +86,9 @@ func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Res
 	if r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log); err != nil {
 		return err
 	}
+	if err := r.relay.CheckExclusionsCanMatch(); err != nil {
+		return err
+	}
 	r.relay.Stamp, r.decoder = r.stamp, debezium.NewDecoder(s.log, s.cluster.Registry)
 	options := append(kafkaclient.ReadOptions(), kgo.ConsumeResetOffset(kgo.NoResetOffset()))
 	if r.client, err = s.cluster.Client(options...); err != nil {
@@ -167,7 +170,7 @@ func (r *reading) open(ctx context.Context, from delivery.Resume) error {
 		}
 	}
 	if from.ResyncsAll() {
-		r.Order, r.Debezium.High, r.Debezium.Barrier, r.Debezium.Unkeyed = 0, "", "", nil
+		r.Order, r.Debezium.High, r.Debezium.Barrier, r.Debezium.Unkeyed, r.Debezium.Sent = 0, "", "", nil, 0
 		r.Taken++
 		r.relay.DivergeAll("a resync was requested, so changes may be missing or out of order")
 	} else if gap != "" {

@@ -36,7 +36,7 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 	case exists && c.Type == event.CreateTable:
 		plan = []event.Step{{Action: event.DoBackUpTable, Tag: evolve.Dropped}, {Action: event.DoCreateTable}}
 	case exists:
-	case c.Type == event.DropTable && h != nil:
+	case (c.Type == event.DropTable || c.Restarts()) && h != nil:
 		plan = nil
 	case c.After == nil || c.Type == event.DropTable:
 		return nil
@@ -47,11 +47,40 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 		return err
 	}
 	w.describeAfter(h, e)
-	if err := w.carryOut(ctx, h, e, plan); err != nil {
+	carried := carriedFields(h, c)
+	err := w.carryOut(ctx, h, e, plan)
+	for i := 0; i < len(carried) && err == nil && h.Live() != nil; i++ {
+		if c := carried[i]; h.Live().Field(c.Field) == nil {
+			_, err = w.edit(ctx, h).Add(ctx, event.Column{Name: c.Field, Type: c.Meaning}, c.Source.Kind != "")
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("following %s of %s: %w", c.Type, e.TableName, err)
 	}
 	w.addVersion(h, e, slices.Contains([]event.DDLType{event.CreateTable, event.DropTable, event.TruncateTable, event.Resync}, c.Type))
 	return nil
+}
+
+// carriedFields lists the fields that a table without a definition still has
+// after a change that keeps its rows. No plan can know of them.
+func carriedFields(h *History, change *event.Change) (fields []target.Column) {
+	if h.Definition != nil || h.Live() == nil || change.Type != event.RenameColumn && change.Type != event.DropColumn && change.Type != event.RenameTable {
+		return nil
+	}
+	for _, column := range h.Live().Columns {
+		c := *column
+		for _, prefix := range h.Layout.Prefixes() {
+			if column.Field == prefix+change.Column && change.Type == event.RenameColumn {
+				c.Field = prefix + change.NewColumn
+			} else if column.Field == prefix+change.Column && change.Type == event.DropColumn {
+				c.Field = ""
+			}
+		}
+		if c.Field != "" {
+			fields = append(fields, c)
+		}
+	}
+	return fields
 }
 
 // divergenceFor returns what to record of a schema change that the pipeline has

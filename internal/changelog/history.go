@@ -14,6 +14,9 @@ import (
 // Output is the change log's name in the position table.
 const Output = "log"
 
+// FunctionRevision rises when the SQL functions are corrected, so that a start makes the stored ones anew.
+const FunctionRevision = 1
+
 const (
 	kindVersion = "version"
 	kindRun     = "run"
@@ -38,8 +41,9 @@ type History struct {
 	// HasSnapshot means that its first rows are a snapshot's.
 	HasSnapshot bool `json:"has_snapshot,omitempty"`
 	// Functions names its SQL functions, which return FunctionColumns.
-	Functions       []string `json:"functions,omitempty"`
-	FunctionColumns string   `json:"function_columns,omitempty"`
+	Functions        []string `json:"functions,omitempty"`
+	FunctionColumns  string   `json:"function_columns,omitempty"`
+	FunctionRevision int      `json:"function_revision,omitempty"`
 
 	// last is the last SEQUENCE given out.
 	last    int64

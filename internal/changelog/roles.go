@@ -128,12 +128,7 @@ func Timestamp(commitTime string) event.Value {
 
 // listUnavailable names a row's unavailable fields, as one line of CSV.
 func listUnavailable(row event.Image) event.Value {
-	var names []string
-	for i, v := range row.Values {
-		if v.Form == event.Unavailable {
-			names = append(names, row.Names[i])
-		}
-	}
+	names := row.UnavailableNames()
 	if names == nil {
 		return event.Value{}
 	}

@@ -38,6 +38,8 @@ type Writer struct {
 	// failed is the log that could not be written last.
 	crowded map[string]bool
 	failed  *Log
+	// outdated holds the histories whose functions an earlier release made.
+	outdated []*History
 	window
 }
 
@@ -78,8 +80,11 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 	if err != nil {
 		return err
 	}
-	w.all, w.byName = map[int]*History{}, map[event.TableName]*History{}
+	w.all, w.byName, w.outdated = map[int]*History{}, map[event.TableName]*History{}, nil
 	for _, h := range histories {
+		if len(h.Functions) > 0 && h.FunctionRevision < FunctionRevision {
+			w.outdated = append(w.outdated, h)
+		}
 		if h.last, w.all[h.ID] = w.counters.Sequences[h.ID], h; !h.Superseded {
 			w.byName[h.TableName] = h
 		}
@@ -94,7 +99,10 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
 	w.window = window{changed: map[int]*History{}, versions: map[string]string{}}
 	defer func() { w.window = window{} }()
-	if win.Abandon {
+	for _, h := range w.outdated {
+		w.changed[h.ID] = h
+	}
+	if w.outdated = nil; win.Abandon {
 		if err := w.abandon(ctx); err != nil {
 			return "", err
 		}

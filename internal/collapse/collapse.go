@@ -25,10 +25,10 @@ var Filters = []Filter{All, WithMask, WithMerge}
 
 // The numbers of the net operations.
 const (
-	OpDelete = 1
-	OpInsert = 2
-	OpUpdate = 4
-	OpUpsert = 5
+	opDelete = 1
+	opInsert = 2
+	opUpdate = 4
+	opUpsert = 5
 )
 
 // Options choose what the results look like.

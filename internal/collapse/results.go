@@ -49,18 +49,18 @@ func (w *window) results() []Result {
 func (w *window) describe(e *event.Event, id int32, before, after event.Image) {
 	switch {
 	case !after.Present():
-		if e.Op, e.Operation = event.Delete, OpDelete; w.LastValues && e.Before.Present() {
+		if e.Op, e.Operation = event.Delete, opDelete; w.LastValues && e.Before.Present() {
 			before = e.Before
 		}
 	case w.Filter == WithMerge:
-		e.Op, e.Operation = event.Upsert, OpUpsert
+		e.Op, e.Operation = event.Upsert, opUpsert
 	case before.Present():
-		e.Op, e.Operation = event.Update, OpUpdate
+		e.Op, e.Operation = event.Update, opUpdate
 	default:
-		e.Op, e.Operation = event.Insert, OpInsert
+		e.Op, e.Operation = event.Insert, opInsert
 	}
 	if e.Before, e.After, e.UpdateMask = before, after, ""; w.Filter == WithMask {
 		r := &w.rows[id]
-		e.UpdateMask = formatMask(r, len(w.columns[id]), e.Operation != OpUpdate || r.replaced)
+		e.UpdateMask = formatMask(r, len(w.columns[id]), e.Operation != opUpdate || r.replaced)
 	}
 }

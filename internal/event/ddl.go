@@ -55,6 +55,10 @@ type Change struct {
 	After    *Table `json:"after,omitempty"`
 }
 
+// Restarts reports whether the change is a resync that no snapshot is promised
+// after: the table begins anew with its next event. c may be nil.
+func (c *Change) Restarts() bool { return c != nil && c.Type == Resync && c.Inferred }
+
 // ColumnAfter returns the changed column as the change leaves it.
 func (c *Change) ColumnAfter() (Column, bool) {
 	if c.Type == RenameColumn {

@@ -33,8 +33,8 @@ const (
 	KindUnknown     Kind = "unknown"
 )
 
-// Kinds lists every kind.
-var Kinds = []Kind{
+// kinds lists every kind.
+var kinds = []Kind{
 	KindBoolean, KindInt16, KindInt32, KindInt64, KindFloat32, KindFloat64, KindDecimal, KindText, KindBinary,
 	KindDate, KindTime, KindTimestamp, KindTimestampTZ, KindJSON, KindUUID, KindArray, KindOther, KindUnknown,
 }
@@ -68,8 +68,8 @@ func (t *Type) UnmarshalJSON(text []byte) error {
 }
 
 func (t Type) check() error {
-	if !slices.Contains(Kinds, t.Kind) {
-		return fmt.Errorf("the type's kind is %.40q; use one of %v", t.Kind, Kinds)
+	if !slices.Contains(kinds, t.Kind) {
+		return fmt.Errorf("the type's kind is %.40q; use one of %v", t.Kind, kinds)
 	}
 	if t.Kind != KindArray {
 		return nil

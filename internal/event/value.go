@@ -110,6 +110,16 @@ func (im Image) HasUnavailable() bool {
 	return false
 }
 
+// UnavailableNames lists the values that the source left out.
+func (im Image) UnavailableNames() (names []string) {
+	for i := range im.Values {
+		if im.Values[i].Form == Unavailable {
+			names = append(names, im.Names[i])
+		}
+	}
+	return names
+}
+
 // FilledFrom returns the image with its unavailable values taken from earlier.
 func (im Image) FilledFrom(earlier Image) Image {
 	if !im.HasUnavailable() {

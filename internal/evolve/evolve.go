@@ -82,6 +82,8 @@ func Plan(p Policy, c *event.Change) []event.Step {
 		return pick(steps{{Action: event.DoDropTable}}, kept, kept)
 	case t == event.TruncateTable:
 		return pick(nil, successor(Truncated), successor(Truncated))
+	case c.Restarts():
+		return steps{{Action: event.DoBackUpTable, Tag: Resynced}}
 	case t == event.Resync:
 		return pick(nil, successor(Resynced), successor(Resynced))
 	}

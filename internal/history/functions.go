@@ -27,7 +27,7 @@ type functions struct {
 	Name, Position string
 	// Changes selects each image of the log, in today's columns c0, c1 and so on.
 	Changes, Columns string
-	// Versions is rows of (first, id, time, empty, diverged, lost).
+	// Versions is rows of (first, id, time, empty, diverged).
 	Versions string
 	// Key is empty unless one key has always picked one row.
 	Key         string
@@ -68,7 +68,7 @@ func KeepFunctions(ctx context.Context, s *target.Session, h *changelog.History)
 		}
 	}
 	h.FunctionColumns = strings.Join(result, ", ")
-	h.Functions = names
+	h.Functions, h.FunctionRevision = names, changelog.FunctionRevision
 	return nil
 }
 
@@ -135,8 +135,8 @@ func (t *Table) functions(columns []event.Column) functions {
 		}
 		q, hasRows := t.queryFor(v), t.last(i) >= v.First || i == last
 		lost := hasRows && (q.log.Gone || !t.present(q.log) || q.selected[1] == nil || q.selected[2] == nil)
-		versions = append(versions, fmt.Sprintf("(%d::bigint, %d::bigint, nullif(%s, '')::timestamptz, %t, %t, %t)", v.First, v.TransactionID, pgclient.Literal(v.CommitTime),
-			v.Empty, v.Change != nil && v.Change.Type == event.Diverged, lost))
+		versions = append(versions, fmt.Sprintf("(%d::bigint, %d::bigint, nullif(%s, '')::timestamptz, %t, %t)", v.First, v.TransactionID, pgclient.Literal(v.CommitTime),
+			v.Empty, v.Change != nil && v.Change.Type == event.Diverged))
 		if !hasRows || lost {
 			continue
 		}

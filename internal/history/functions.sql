@@ -1,6 +1,6 @@
 {{- define "head"}}
 #variable_conflict use_column
-DECLARE asked text[]; complete bigint; bounds bigint[]; given text; bound bigint; start bigint; found_rows bigint; last_row bigint;
+DECLARE asked text[]; complete bigint; bounds bigint[]; given text; bound bigint; start bigint; found_rows bigint; past bigint;
 BEGIN
   SELECT complete_through INTO complete FROM {{.Position}};
   asked := {{end}}
@@ -8,8 +8,12 @@ BEGIN
 {{- define "resolve"}};
   -- A range that starts at a time takes the first commit at or after it.
   FOREACH given IN ARRAY asked LOOP
-    IF given ~ '^\d+$' OR given IN ('first', 'last') THEN
-      bound := CASE given WHEN 'first' THEN 1 WHEN 'last' THEN complete ELSE nullif(nullif(given, 'first'), 'last')::bigint END;
+    IF given ~ '^\d+$' THEN
+      bound := given::bigint;
+    ELSIF given IN ('first', 'last') AND (given = 'first') = (cardinality(asked) = 2 AND bounds IS NULL) THEN
+      bound := CASE given WHEN 'first' THEN 1 ELSE complete END;
+    ELSIF given IN ('first', 'last') THEN
+      WITH {{.Changes}} SELECT coalesce(CASE given WHEN 'first' THEN min(id) ELSE max(id) END, complete) INTO bound FROM changes WHERE id <= complete;
     ELSE
       WITH {{.Changes}}, stamps AS (SELECT id, committed FROM changes UNION ALL SELECT id, committed FROM (VALUES {{.Versions}}) v(first, id, committed))
       SELECT CASE WHEN cardinality(asked) = 2 AND bounds IS NULL THEN min(id) FILTER (WHERE committed >= given::timestamptz) ELSE max(id) FILTER (WHERE committed <= given::timestamptz) END
@@ -20,11 +24,9 @@ BEGIN
     END IF;
     bounds := bounds || bound;
   END LOOP;
-  WITH {{.Changes}} SELECT sequence, id INTO last_row, start FROM changes ORDER BY sequence DESC LIMIT 1;
-  IF coalesce(last_row, 0) < (SELECT (counters::jsonb #>> '{sequences,{{.ID}}}')::bigint FROM {{.Position}}) AND bound >= coalesce(start, 0)
-    AND NOT EXISTS (SELECT FROM (VALUES {{.Versions}}) v(first, id, committed, empty) WHERE empty AND id <= bounds[1] AND first > coalesce(last_row, 0) AND first > 1) THEN
-    RAISE 'this needs rows of the log of % that were purged or dropped', {{literal .Name}};
-  END IF;
+  -- The first row that is known to lie beyond the bound. One that is missing before it may not have.
+  WITH {{.Changes}} SELECT least((SELECT min(sequence) FROM changes WHERE id > bound), (SELECT min(first) FROM (VALUES {{.Versions}}) v(first, id) WHERE id > bound),
+    (SELECT coalesce((counters::jsonb #>> '{sequences,{{.ID}}}')::bigint, 0) + 1 FROM {{.Position}})) INTO past;
 {{end}}
 
 {{- define "asof"}}{{template "head" .}}ARRAY[$1]{{template "resolve" .}}
@@ -32,9 +34,9 @@ BEGIN
   IF EXISTS (SELECT FROM (VALUES {{.Versions}}) v(first, id, committed, empty, diverged) WHERE diverged AND id <= bound AND first >= start) THEN
     RAISE WARNING '% had diverged from its history, so this may not be what it held', {{literal .Name}};
   END IF;
-  WITH {{.Changes}} SELECT count(DISTINCT sequence), max(sequence), bool_or(unavailable AND sign = 1)::int INTO found_rows, last_row, complete
+  WITH {{.Changes}} SELECT count(DISTINCT sequence), bool_or(unavailable AND sign = 1)::int INTO found_rows, complete
   FROM changes WHERE sequence >= start AND id <= bound;
-  IF last_row - start + 1 <> found_rows OR EXISTS (SELECT FROM (VALUES {{.Versions}}) v(first, id, committed, empty, diverged, lost) WHERE lost AND id <= bound AND first >= start) THEN
+  IF past - start <> found_rows THEN
     RAISE 'this needs rows of the log of % that were purged or dropped', {{literal .Name}};
   ELSIF complete = 1 THEN
     RAISE 'the log of % has unavailable values, which would read as NULL here. Use varve asof', {{literal .Name}};
@@ -63,13 +65,16 @@ END
     RAISE 'the range ends before it starts';
   END IF;
   {{- if .Key}}
-  WITH {{.Changes}} SELECT count(DISTINCT sequence), max(sequence) - min(sequence) + 1, bool_or(unavailable AND (sign = 1 OR optype = 'DELETE'))::int
-  INTO found_rows, last_row, complete FROM changes WHERE id BETWEEN bounds[1] AND bounds[2];
-  WITH {{.Changes}} SELECT min(sequence) INTO start FROM changes;
-  IF last_row <> found_rows OR start > 1 AND bounds[1] <= (WITH {{.Changes}} SELECT min(id) FROM changes) THEN
+  WITH {{.Changes}} SELECT count(DISTINCT sequence), bool_or(unavailable AND (sign = 1 OR optype = 'DELETE'))::int
+  INTO found_rows, complete FROM changes WHERE id BETWEEN bounds[1] AND bounds[2];
+  WITH {{.Changes}} SELECT greatest(1, (SELECT max(sequence) + 1 FROM changes WHERE id < bounds[1]),
+    (SELECT max(first) FROM (VALUES {{.Versions}}) v(first, id) WHERE id BETWEEN 1 AND bounds[1] - 1)) INTO start;
+  IF past - start <> found_rows THEN
     RAISE 'this needs rows of the log of % that were purged or dropped', {{literal .Name}};
   ELSIF complete = 1 THEN
     RAISE 'the log of % has unavailable values, which would read as NULL here. Use varve net', {{literal .Name}};
+  ELSIF EXISTS (SELECT FROM (VALUES {{.Versions}}) v(first, id, committed, empty, diverged) WHERE (diverged OR empty AND first > 1) AND id BETWEEN bounds[1] AND bounds[2]) THEN
+    RAISE WARNING '% was emptied, resynced or diverged in this range, which changed rows without logging them', {{literal .Name}};
   END IF;
   RETURN QUERY WITH {{.Changes}}, paired AS (
     -- The two images of an update that keeps its key follow each other.

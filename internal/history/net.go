@@ -13,8 +13,8 @@ import (
 	"github.com/varve-cdc/varve/internal/sqldb"
 )
 
-// NetColumns come before the table's in a net change, as in SQL Server.
-var NetColumns = []string{"__$start_lsn", "__$operation", "__$update_mask"}
+// netColumns come before the table's in a net change, as in SQL Server.
+var netColumns = []string{"__$start_lsn", "__$operation", "__$update_mask"}
 
 // Net gives the net changes of an inclusive range, after their columns. A schema
 // change closes the window, so each row has the columns of its time.
@@ -30,7 +30,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 	if end.sequence < start.sequence || from.id > to.id && to.id != 0 || !to.Time.IsZero() && from.Time.After(to.Time) {
 		return errors.New("the range ends before it starts")
 	}
-	names := slices.Clone(NetColumns)
+	names := slices.Clone(netColumns)
 	for i := end.version; i >= start.version; i-- {
 		v := t.versions[i]
 		if i == end.version || t.last(i) > max(start.sequence, v.First-1) {
@@ -51,7 +51,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 			if !position.Known() {
 				position = changelog.CountOrNull(e.TransactionID)
 			}
-			err = each(event.Image{Names: slices.Concat(NetColumns, besideOurs(row.Names)),
+			err = each(event.Image{Names: slices.Concat(netColumns, besideOurs(row.Names)),
 				Values: append([]event.Value{position, event.Int(int64(e.Operation)), event.TextOrNull(e.UpdateMask)}, row.Values...)})
 		}
 		window = nil
@@ -99,7 +99,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 func besideOurs(names []string) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
-		if slices.Contains(NetColumns, name) {
+		if slices.Contains(netColumns, name) {
 			names[i] += "_source"
 		}
 	}

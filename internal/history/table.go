@@ -209,3 +209,28 @@ func (t *Table) lacks(role string) error {
 func (t *Table) purged(from, to int64) error {
 	return fmt.Errorf("this needs the rows with SEQUENCE %d to %d of %s, which are gone: they were purged, or log_and_apply_ddl dropped them with their table", from, to, t.TableName)
 }
+
+// CheckSequence refuses a history that has lost rows from anywhere but its start,
+// where users purge.
+func (t *Table) CheckSequence(ctx context.Context) error {
+	conn, next := t.state.Conn, int64(0)
+	for _, log := range t.Logs {
+		if log.Gone || !t.present(log) {
+			next = 0
+			continue
+		}
+		key := conn.Quote(log.Role(changelog.Sequence).Name)
+		err := conn.Query(ctx, "SELECT count(*), min("+key+"), max("+key+") FROM "+conn.Name(log.Name), slices.Repeat([]event.Type{{Kind: event.KindInt64}}, 3), func(row []event.Value) error {
+			count, first, last := row[0].Int(), row[1].Int(), row[2].Int()
+			if count > 0 && (last-first+1 != count || next != 0 && first != next) {
+				return fmt.Errorf("SEQUENCE has a gap in or before %s, which holds %d rows numbered from %d to %d", log.Name, count, first, last)
+			}
+			next = max(next, last+min(count, 1))
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -24,12 +24,6 @@ type When struct {
 	Time time.Time
 }
 
-// The ends of a history.
-var (
-	First = When{first: true}
-	Last  = When{last: true}
-)
-
 var daysAgo = regexp.MustCompile(`^-(\d{1,5})d$`)
 
 // ParseWhen reads a TRANSACTION_ID, a time, a span ago, "first" or "last". A
@@ -39,7 +33,7 @@ func ParseWhen(text string, now time.Time) (When, error) {
 	if id, err := strconv.ParseUint(text, 10, 63); err == nil {
 		return When{id: int64(id)}, nil
 	}
-	if end, ok := map[string]When{"first": First, "last": Last}[strings.ToLower(text)]; ok {
+	if end, ok := map[string]When{"first": {first: true}, "last": {last: true}}[strings.ToLower(text)]; ok {
 		return end, nil
 	}
 	if days := daysAgo.FindStringSubmatch(text); days != nil {
@@ -226,29 +220,4 @@ func (t *Table) outside(ctx context.Context) error {
 		text += fmt.Sprintf(", committed from %s to %s", began.Text, t.Position.CommitTime)
 	}
 	return errors.New(text)
-}
-
-// Bucket is how many rows were logged in a span of time.
-type Bucket struct {
-	Start time.Time
-	Rows  int64
-}
-
-// Activity divides the table's history into n equal spans, and returns their length.
-func (t *Table) Activity(ctx context.Context, n int) ([]Bucket, time.Duration, error) {
-	first, err := t.stamp(ctx, 1, changelog.CommitTimestamp)
-	if err != nil || !first.Known() {
-		return nil, 0, err
-	}
-	start := parseTime(first.Text)
-	span := max(parseTime(t.Position.CommitTime).Sub(start)/time.Duration(n)+time.Microsecond, time.Millisecond)
-	buckets, counted := make([]Bucket, n), int64(0)
-	for i := range buckets {
-		p, err := t.throughTime(ctx, start.Add(span*time.Duration(i+1)))
-		if err != nil {
-			return nil, 0, err
-		}
-		buckets[i], counted = Bucket{start.Add(span * time.Duration(i)), p.sequence - counted}, p.sequence
-	}
-	return buckets, span, nil
 }

@@ -31,7 +31,7 @@ type Target struct {
 // Place implements delivery.Target.
 func (t *Target) Place() string { return "the copy in " + t.Database.Place }
 
-// Check implements delivery.Checked.
+// Check implements delivery.Checker.
 func (t *Target) Check(ctx context.Context) []delivery.Finding { return target.Check(ctx, t.Database) }
 
 // Remove ends a replication's use of the target. Its tables stay.

@@ -212,7 +212,7 @@ func (w *writer) applyDDL(ctx context.Context, e *event.Event) error {
 	if e.Withheld && c == nil {
 		return nil // A copy that exists follows its table whatever the pipeline drops.
 	}
-	if c != nil && (change.Type == event.DropTable || change.Type == event.CreateTable || c.missing && change.Type == event.Resync) {
+	if c != nil && (change.Type == event.DropTable || change.Type == event.CreateTable || change.Restarts() || c.missing && change.Type == event.Resync) {
 		if err := w.drop(ctx, c); err != nil {
 			return err
 		}

@@ -1,9 +1,7 @@
 package relay
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -21,24 +19,6 @@ func (r *Relay) excluding(t *table, column string) string {
 		return pattern
 	}
 	return r.selection.Excluding(column, qualified(t.TableName), qualified(t.SelectedAs))
-}
-
-// checkExclusions refuses, at a table's first event, an exclusion that names
-// the table and none of its columns. Later would be too late.
-func (r *Relay) checkExclusions(t *table, e *event.Event) error {
-	columns := e.Image().Names
-	if e.Definition != nil {
-		columns = e.Definition.Names()
-	} else if e.Change != nil && e.Change.After != nil {
-		columns = e.Change.After.Names()
-	}
-	name := qualified(t.TableName)
-	for _, p := range r.selection.ExcludeColumns {
-		if len(columns) > 0 && p.Names(name.Schema, name.Table) && !slices.ContainsFunc(columns, func(column string) bool { return p.Matches(name.Schema, name.Table, column) }) {
-			return fmt.Errorf("%s in exclude_columns matches no column of %s. Check its spelling and letter case, or remove it", p, t.TableName)
-		}
-	}
-	return nil
 }
 
 // show returns a definition without the excluded columns and what rests on them.
@@ -67,8 +47,7 @@ func (r *Relay) exclude(t *table, e *event.Event) {
 		if t.names == nil || !event.SameNames(t.names, image.Names) {
 			t.names, t.keep, t.kept = image.Names, nil, nil
 			for i, name := range image.Names {
-				bare := strings.TrimPrefix(strings.TrimPrefix(name, "before_"), "after_")
-				if r.excluding(t, name) == "" && (image != &e.Row || r.excluding(t, bare) == "") {
+				if r.excluding(t, name) == "" && (image != &e.Row || r.excluding(t, bare(name)) == "") {
 					t.keep, t.kept = append(t.keep, i), append(t.kept, name)
 				}
 			}

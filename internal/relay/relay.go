@@ -85,9 +85,8 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 	return r, nil
 }
 
-// Start records a changed selection and sends the known definitions. An input
-// of ready-made events cannot take a snapshot, so a request to resync only
-// accepts a divergence. here is where the input stands.
+// Start records a changed selection and sends the known definitions. It serves
+// the requests to resync, which the input has acted on. here is where that stands.
 func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.Checkpoint) error {
 	if from.Repeat {
 		return nil
@@ -117,6 +116,16 @@ func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.C
 		return r.halt
 	}
 	return r.feed.Announce(ctx, here)
+}
+
+// RestartAll breaks every history off, for events that begin it anew.
+func (r *Relay) RestartAll(reason string) {
+	for _, name := range r.names() {
+		t := r.tables[name]
+		t.Definition = nil
+		r.sendDDL(t, schemadiff.Event(name, &event.Change{Type: event.Resync, Inferred: true, SQL: schemadiff.Comment(reason)}))
+		r.forget(t)
+	}
 }
 
 // DivergeAll marks every table as diverged.
@@ -194,7 +203,7 @@ func (r *Relay) Send(e *event.Event) error {
 	if t == nil {
 		t = &table{TableName: e.TableName, SelectedAs: e.TableName}
 		if r.keep(t); t.selected {
-			if err := r.checkExclusions(t, e); err != nil {
+			if err := r.checkExclusions(e); err != nil {
 				return err
 			}
 		}

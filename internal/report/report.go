@@ -73,8 +73,7 @@ var formula = regexp.MustCompile(`^\s*[=@+\-]|^[\t\r]`)
 // Row prints a row.
 func (p *Printer) Row(row event.Image) error {
 	if p.format == JSON {
-		if row.HasUnavailable() {
-			list := changelog.ParseUnavailable(new(changelog.Stamps).Value(changelog.Unavailable, &changelog.Entry{LogRow: event.LogRow{Image: row}}).Text)
+		if list := row.UnavailableNames(); list != nil {
 			row = event.Image{Names: append(slices.Clip(row.Names), changelog.Unavailable), Values: append(slices.Clip(row.Values), event.Value{Text: event.Marshal(list), Form: event.Nested})}
 		}
 		line := row.AppendJSON(p.out.AvailableBuffer())
@@ -147,9 +146,12 @@ func Safe(text string) string {
 	}
 	var b strings.Builder
 	for _, r := range text {
-		if isUnsafe(r) {
+		switch {
+		case r == unicode.MaxASCII:
+			b.WriteString(`\u007f`) // Go's own spelling is not JSON.
+		case isUnsafe(r):
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
+		default:
 			b.WriteRune(r)
 		}
 	}

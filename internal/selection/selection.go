@@ -141,7 +141,7 @@ func (s Selection) CheckMatched(earlier Selection, tables []Candidate) error {
 	if p, ok := unmatched(s.Tables, earlier.Tables, byName); ok {
 		return fmt.Errorf("%s in %s matches no table. %s", p, fieldTables, advice)
 	}
-	if p, ok := unmatched(s.ExcludeTables, earlier.ExcludeTables, func(p Pattern, c Candidate) bool { return p.wild || byName(p, c) }); ok {
+	if p, ok := unmatched(s.ExcludeTables, earlier.ExcludeTables, func(p Pattern, c Candidate) bool { return slices.Contains(p.literals, "") || byName(p, c) }); ok {
 		return fmt.Errorf("%s in %s matches no table. %s", p, fieldExcludeTables, advice)
 	}
 	if p, ok := unmatched(s.ExcludeColumns, earlier.ExcludeColumns, func(p Pattern, c Candidate) bool {
@@ -156,7 +156,8 @@ func (s Selection) CheckMatched(earlier Selection, tables []Candidate) error {
 type Pattern struct {
 	text  string
 	parts []*regexp.Regexp
-	wild  bool
+	// literals holds each part's name, or "" for one with a wildcard.
+	literals []string
 }
 
 var patternPart = regexp.MustCompile(`^(?:"((?:[^"]|"")+)"|([^.]+))(\.|$)`)
@@ -169,11 +170,12 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 		if m == nil {
 			return fmt.Errorf("malformed pattern %q", text)
 		}
-		expr := regexp.QuoteMeta(strings.ReplaceAll(m[1], `""`, `"`))
-		if m[1] == "" {
-			expr = strings.ReplaceAll(regexp.QuoteMeta(m[2]), `\*`, ".*")
-			p.wild = p.wild || strings.Contains(m[2], "*")
+		literal := strings.ReplaceAll(m[1], `""`, `"`) + m[2]
+		expr := regexp.QuoteMeta(literal)
+		if strings.Contains(m[2], "*") {
+			literal, expr = "", strings.ReplaceAll(expr, `\*`, ".*")
 		}
+		p.literals = append(p.literals, literal)
 		part, err := regexp.Compile("(?s)^" + expr + "$")
 		if err != nil {
 			return err
@@ -196,7 +198,7 @@ func (p Pattern) Matches(name ...string) bool {
 // Regexp returns part i as a POSIX-style regular expression.
 func (p Pattern) Regexp(i int) string { return strings.TrimPrefix(p.parts[i].String(), "(?s)") }
 
-// Names reports whether the pattern starts with this very table, no wildcard in it.
-func (p Pattern) Names(schema, table string) bool {
-	return p.Regexp(0) == "^"+regexp.QuoteMeta(schema)+"$" && p.Regexp(1) == "^"+regexp.QuoteMeta(table)+"$"
+// Table returns the table that the pattern starts with, and false if a wildcard is in that.
+func (p Pattern) Table() (event.TableName, bool) {
+	return event.TableName{Schema: p.literals[0], Table: p.literals[1]}, p.literals[0] != "" && p.literals[1] != ""
 }

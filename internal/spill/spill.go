@@ -8,6 +8,7 @@ import (
 	"container/heap"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -47,7 +48,7 @@ func (s *Sorter) sort() {
 func (s *Sorter) spill() error {
 	file, err := os.CreateTemp("", "varve-sort-")
 	if err != nil {
-		return err
+		return noRoom(err)
 	}
 	s.files = append(s.files, file)
 	_ = os.Remove(file.Name()) // Where an open file can be removed, a kill then leaves no rows behind.
@@ -59,7 +60,14 @@ func (s *Sorter) spill() error {
 		_, _ = w.Write(s.data[r.start:r.end])
 	}
 	s.data, s.records = s.data[:0], s.records[:0]
-	return w.Flush()
+	if err := w.Flush(); err != nil {
+		return noRoom(err)
+	}
+	return nil
+}
+
+func noRoom(err error) error {
+	return fmt.Errorf("cannot write a temporary file: %w. Set TMPDIR to a folder with room for the table's rows", err)
 }
 
 // Close removes the temporary files.
@@ -99,15 +107,13 @@ func (h runs) Less(i, j int) bool {
 	return cmp.Or(bytes.Compare(h[i].key, h[j].key), h[i].number-h[j].number) < 0
 }
 
-// fixedHeap is runs for heap.Init and heap.Fix, which neither push nor pop.
-type fixedHeap struct {
-	heap.Interface
-	runs *runs
-}
+// Push and Pop have the signatures of heap.Interface.
+func (h *runs) Push(r any) { *h = append(*h, r.(*run)) }
 
-func (h fixedHeap) Len() int           { return h.runs.Len() }
-func (h fixedHeap) Swap(i, j int)      { h.runs.Swap(i, j) }
-func (h fixedHeap) Less(i, j int) bool { return h.runs.Less(i, j) }
+func (h *runs) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
 
 // Each visits the records in order. They last until it visits the next.
 func (s *Sorter) Each(visit func(key, value []byte) error) error {
@@ -133,18 +139,16 @@ func (s *Sorter) Each(visit func(key, value []byte) error) error {
 			return err
 		}
 	}
-	var h heap.Interface = fixedHeap{runs: &open}
-	for heap.Init(h); len(open) > 0; {
+	for heap.Init(&open); len(open) > 0; {
 		if err := visit(open[0].key, open[0].value); err != nil {
 			return err
 		}
 		if err := open[0].next(); errors.Is(err, io.EOF) {
-			open[0], open = open[len(open)-1], open[:len(open)-1]
+			heap.Pop(&open)
 		} else if err != nil {
 			return err
-		}
-		if len(open) > 0 {
-			heap.Fix(h, 0)
+		} else {
+			heap.Fix(&open, 0)
 		}
 	}
 	return nil

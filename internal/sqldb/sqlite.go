@@ -64,6 +64,9 @@ func resolveSQLite(a Address) (Database, error) {
 	if path == "" || path == ":memory:" {
 		return Database{}, errors.New("the dsn needs the path of a file, like sqlite:history.db")
 	}
+	if _, err := os.Stat(path); err != nil && strings.Contains(path, "?") {
+		return Database{}, errors.New("the dsn is the path of a file, and takes no options. Remove what follows the question mark")
+	}
 	path, err := filepath.Abs(path)
 	return Database{
 		Place: "sqlite:" + path, Dialect: SQLite{},

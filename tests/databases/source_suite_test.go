@@ -274,6 +274,7 @@ func BenchmarkOneTransaction(b *testing.B) {
 			process.Succeeds(b)
 			require.Equal(b, []string{"1000000|1"}, s.logged("SELECT count(DISTINCT id), count(DISTINCT transaction_id) FROM {t}"))
 			memory, _ := process.Usage()
+			require.LessOrEqual(b, memory>>20, int64(256), "MiB")
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(memory>>20), "MiB")
 			b.ReportMetric(float64(s.heard("")-before), "queries")

@@ -206,3 +206,85 @@ func TestTheMetricsFollowADivergedTableOfAFile(t *testing.T) {
 	appendTo(t, path, `{"op":"ddl","table":"u","ddl":{"type":"DROP_TABLE"}}`+"\n")
 	process.ShowsDiverged(t, metrics)
 }
+
+func TestAResyncStartsEveryTargetAnewFromTheFilesFirstLine(t *testing.T) {
+	t.Parallel()
+	const text = `{"op":"table","table":"t","definition":{"key":["id"],"columns":[{"name":"id","type":"int32"},{"name":"v","type":"text"}]}}
+{"op":"insert","table":"t","transaction_id":1,"after":{"id":1,"v":"%s"}}
+{"op":"ddl","table":"t","transaction_id":2,"ddl":{"type":"RENAME_TABLE","new_name":{"table":"u"}}}
+{"op":"insert","table":"u","transaction_id":3,"after":{"id":2,"v":"b"}}
+`
+	for _, policy := range []string{"schema_evolution_in_same_change_log_table", "log_and_apply_ddl"} {
+		log, copied := rig.NewSQLite(t), rig.NewSQLite(t)
+		pipeline, path := fromFile(t, fmt.Sprintf(text, "a"), rig.LogTo(log))
+		pipeline.Input["batch"], pipeline.Processors = cfg{"changes": 1}, []cfg{{"cdc_evolve": cfg{"policy": policy}}}
+		pipeline.Run(t)
+		holds := func(resyncs int, first string) {
+			t.Helper()
+			pipeline.Refused(t, "gap")
+			pipeline.Command(t, "resync").Succeeds(t)
+			pipeline.Run(t)
+			require.Equal(t, []string{"map[id:1 v:" + first + "]", "map[id:2 v:b]"}, answer(t, pipeline, "asof", "u", "--at", "last"))
+			require.Contains(t, pipeline.Command(t, "asof", "u", "--at", "last").Succeeds(t), "did not start with a snapshot")
+			require.Equal(t, []string{"1|" + first, "2|b"}, rig.Rows(t, copied, "SELECT id, v FROM u ORDER BY 1"))
+			require.Equal(t, resyncs, rig.Count(log, "SELECT count(*) FROM change_log_ddl_shop WHERE ddl_type = 16"))
+			require.Equal(t, 3+4*resyncs, rig.Count(log, "SELECT max(transaction_id) FROM u"))
+		}
+		pipeline.Output = rig.Broker(rig.LogTo(log), rig.CopyTo(copied))
+		holds(1, "a")
+		rig.Write(t, path, fmt.Sprintf(text, "edited"))
+		holds(2, "edited")
+	}
+}
+
+func TestAMisspeltExclusionStoresNothingOfAFile(t *testing.T) {
+	t.Parallel()
+	for _, pattern := range []string{"public.tt.name", "public.T.name", "public.*.nam"} {
+		log := rig.NewSQLite(t)
+		pipeline, _ := fromFile(t, handWritten, rig.LogTo(log))
+		pipeline.Input["exclude_columns"], pipeline.Input["batch"] = []string{pattern}, cfg{"changes": 1}
+		pipeline.Refused(t, pattern, "matches no column")
+		if !strings.Contains(pattern, "*") {
+			// A file that grows may bring the table later, unless it is not selected.
+			pipeline.Input["tables"] = []string{"public.t"}
+			pipeline.Follow(t).Fails(t, pattern, "not among")
+		}
+		require.NotContains(t, log.Columns(t, ""), "t")
+	}
+}
+
+func TestAnUnavailableValueIsNeverFilledFromAnotherRow(t *testing.T) {
+	t.Parallel()
+	for _, layout := range []string{"rows", "columns"} {
+		pipeline, _ := fromFile(t, `{"op":"insert","table":"t","key":["id"],"after":{"id":1,"v":"one"}}
+			{"op":"insert","table":"t","key":["id"],"after":{"id":2,"v":"dead"}}
+			{"op":"insert","table":"t","key":["id"],"after":{"id":3,"v":"kept"}}
+			{"op":"update","table":"t","key":["id"],"before":{"id":3},"after":{"id":3},"unavailable":["v"]}
+			{"op":"delete","table":"t","key":["id"],"before":{"id":2,"v":"dead"}}
+			{"op":"update","table":"t","key":["id"],"before":{"id":1},"after":{"id":2},"unavailable":["v"]}`, rig.LogTo(rig.NewSQLite(t)))
+		pipeline.Processors = []cfg{{"cdc_expand": cfg{"layout": layout}}}
+		pipeline.Run(t)
+		require.Equal(t, []string{"map[id:2 unavailable_columns:[v]]", "map[id:3 v:kept]"}, answer(t, pipeline, "asof", "t", "--at", "last"))
+	}
+}
+
+func TestAChangeWithoutDefinitionsKeepsTheOtherColumns(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []string{"schema_evolution_in_same_change_log_table", "schema_evolution_with_new_table"} {
+		pipeline, _ := fromFile(t, `{"op":"insert","table":"t","key":["id"],"after":{"id":1,"v":"a","n":5}}
+			{"op":"ddl","table":"t","ddl":{"type":"RENAME_COLUMN","column":"v","new_column":"w"}}
+			{"op":"ddl","table":"t","ddl":{"type":"DROP_COLUMN","column":"n"}}
+			{"op":"ddl","table":"t","ddl":{"type":"RENAME_TABLE","new_name":{"table":"u"}}}`, rig.LogTo(rig.NewSQLite(t)))
+		pipeline.Processors = []cfg{{"cdc_evolve": cfg{"policy": policy}}}
+		pipeline.Run(t)
+		for at, row := range map[string]string{"2": "map[id:1 n:5 w:a]", "3": "map[id:1 w:a]", "4": "map[id:1 w:a]"} {
+			require.Equal(t, []string{row}, answer(t, pipeline, "asof", "u", "--at", at), policy)
+		}
+	}
+}
+
+func TestOptionsInASQLitePathAreRefused(t *testing.T) {
+	t.Parallel()
+	pipeline, _ := fromFile(t, handWritten, cfg{"changelog_sql": cfg{"dsn": rig.NewSQLite(t).DSN() + "?_busy_timeout=5"}})
+	pipeline.Refused(t, "takes no options")
+}
