@@ -94,6 +94,8 @@ func TestWhatEarlierReleasesStoredOpensAndResumes(t *testing.T) {
 			require.Equal(t, want, db.Rows(t, fmt.Sprintf(logged, "file_log.")))
 			require.Equal(t, []string{"1|pro", "2|new"}, db.Rows(t, "SELECT * FROM file_copy.t ORDER BY 1"))
 			require.Contains(t, pipeline.Command(t, "asof", "t", "--at", "1", "--format", "csv").Succeeds(t), "id,plan\n1,free\n")
+			_, err := db.Try("DELETE FROM file_log.t WHERE transaction_id = 3; SELECT FROM file_log.net_changes_t(3, 3)")
+			require.ErrorContains(t, err, "purged", "the stored functions are made anew")
 			added := broker.ReadTopic(t, name+".t")
 			require.Len(t, added, 1)
 			require.Contains(t, added[0].Value, `"sequence":4`)
