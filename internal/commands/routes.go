@@ -121,7 +121,7 @@ func (all routes) check() error {
 		}
 	}
 	// Streams, and resources from other files, may refer to any.
-	if all.main == nil || all.checkResolved() != nil {
+	if all.main == nil || slices.ContainsFunc(reached, all.lacks) {
 		return nil
 	}
 	for _, label := range slices.Sorted(maps.Keys(all.resources)) {
@@ -132,9 +132,11 @@ func (all routes) check() error {
 	return nil
 }
 
+func (all routes) lacks(r *route) bool { return r.Resource != "" && all.resources[r.Resource] == nil }
+
 func (all routes) checkResolved() error {
 	for _, r := range all.from(all.main) {
-		if r.Resource != "" && all.resources[r.Resource] == nil {
+		if all.lacks(r) {
 			return fmt.Errorf("the output resource %s is not in the config. Give its file with --resources", r.Resource)
 		}
 	}
