@@ -43,15 +43,26 @@ type route struct {
 // CheckRoutes refuses a config that would keep changes from an output of ours.
 // Benthos calls it before a run.
 func CheckRoutes(conf *service.ParsedConfig) error {
-	fields, err := conf.FieldAny()
-	if err != nil {
-		return err
+	all := routes{resources: map[string]*route{}}
+	if output, err := conf.FieldAny("output"); err == nil {
+		all.main = routeIn(output)
 	}
-	var config yaml.Node
-	if err := config.Encode(fields); err != nil {
-		return err
+	resources, _ := conf.FieldAny("output_resources") // A config may have none.
+	list, _ := resources.([]any)
+	for _, resource := range list {
+		r := routeIn(resource)
+		all.resources[r.Label] = r
 	}
-	return routesOf(&config).check()
+	return all.check()
+}
+
+// routeIn decodes the node itself, whose aliases may point to any part of the config.
+func routeIn(field any) *route {
+	r := &route{}
+	if node, ok := field.(*yaml.Node); ok {
+		_ = node.Decode(r) // Benthos has linted it, and what fits is decoded.
+	}
+	return r
 }
 
 func routesOf(configs ...*yaml.Node) routes {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -98,6 +99,21 @@ func TestASwitchGivesEachLogItsTables(t *testing.T) {
 	rig.CheckReplay(t, src, "u", second, "u")
 	require.NotContains(t, first.Columns(t, ""), "u")
 	require.NotContains(t, second.Columns(t, ""), "t")
+}
+
+func TestAnchorsMayCrossTheConfigsSections(t *testing.T) {
+	t.Parallel()
+	log := rig.NewSQLite(t)
+	_, path := fromFile(t, handWritten, nil)
+	run := func(pattern string) *rig.Process {
+		return rig.Start(t, nil, rig.Binary(t), "run", rig.Write(t, filepath.Join(t.TempDir(), "config.yaml"), fmt.Sprintf(`
+input: {file_changes: {path: %q}}
+pipeline: {processors: [{mapping: &same root = this}]}
+output: {broker: {pattern: %s, outputs: [{drop: {}}, {changelog_sql: {dsn: %q}, processors: [{mapping: *same}]}]}}`, path, pattern, log.DSN())))
+	}
+	run("round_robin").Fails(t, "round_robin")
+	run("fan_out").Succeeds(t)
+	require.Equal(t, 4, rig.Count(log, "SELECT count(*) FROM t"))
 }
 
 func TestCommandsTakeResourceAndEnvironmentFilesAsRunDoes(t *testing.T) {
