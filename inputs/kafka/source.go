@@ -86,8 +86,9 @@ func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Res
 	if r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log); err != nil {
 		return err
 	}
+	// Only a warning, since another topic's table may have been renamed to it.
 	if err := r.relay.CheckExclusionsCanMatch(); err != nil {
-		return err
+		s.log.Warn(err.Error())
 	}
 	r.relay.Stamp, r.decoder = r.stamp, debezium.NewDecoder(s.log, s.cluster.Registry)
 	options := append(kafkaclient.ReadOptions(), kgo.ConsumeResetOffset(kgo.NoResetOffset()))

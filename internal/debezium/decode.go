@@ -32,8 +32,9 @@ type Message struct {
 	snapshot string
 	// opens and closes say that it is marked as its table's first or last in that.
 	opens, closes bool
-	hash          uint64
-	postgres      bool
+	// shortHash lacks LogMiner's place in the transaction. A stored lane may hold it.
+	hash, shortHash uint64
+	postgres        bool
 	// wholeBefore means that the connector sent an update's old row.
 	wholeBefore bool
 }
@@ -121,7 +122,7 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 	}
 	hash := fnv.New64a()
 	fmt.Fprint(hash, e.TableName, op, fields["before"].Raw, fields["after"].Raw, fields["ddl"].Raw, fields["tableChanges"].Raw, fields["transaction"].Get("total_order").Raw)
-	if m.position.Tx != "" && m.position.Minor == padded("") {
+	if m.shortHash = hash.Sum64(); m.position.Tx != "" && m.position.Minor == padded("") {
 		// LogMiner's changes share their transaction's position.
 		fmt.Fprint(hash, source["scn"].Raw, source["rs_id"].Raw, source["ssn"].Raw)
 	}

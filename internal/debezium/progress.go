@@ -71,7 +71,7 @@ func (p *Progress) Repeats(m *Message, partition int) bool {
 	}
 	l := p.Lanes[partition]
 	if l.isAt(m.position) {
-		return slices.Contains(l.Ties, m.hash) && (len(m.Event.Key) > 0 || l.Again > 0 || !m.sharesPositions())
+		return (slices.Contains(l.Ties, m.hash) || slices.Contains(l.Ties, m.shortHash)) && (len(m.Event.Key) > 0 || l.Again > 0 || !m.sharesPositions())
 	}
 	return l.isBehind(m.position) && l.Server == m.position.Server
 }
@@ -79,7 +79,11 @@ func (p *Progress) Repeats(m *Message, partition int) bool {
 // Pass notes a message, and reports whether it is new.
 func (p *Progress) Pass(m *Message, partition int) (bool, error) {
 	if m.snapshot != "" || m.position == (position{}) || m.Event != nil && m.Event.Op == event.Upsert {
-		return !p.repeatsSnapshot(m), nil
+		repeats := p.repeatsSnapshot(m)
+		if repeats {
+			p.Sent = m.sent // It may end a longer snapshot, whose first row is late.
+		}
+		return !repeats, nil
 	}
 	repeats := p.Repeats(m, partition)
 	p.Lanes = append(slices.Clone(p.Lanes), make([]lane, max(0, partition+1-len(p.Lanes)))...)

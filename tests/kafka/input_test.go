@@ -190,6 +190,32 @@ func TestARowThatArrivesAfterALaterTruncateStopsTheRun(t *testing.T) {
 	pipeline.Refused(t, "topic late, partition 1, offset 2", "order cannot be kept")
 }
 
+func TestASnapshotWhoseLastRowOvertakesItsFirstStopsTheRun(t *testing.T) {
+	t.Parallel()
+	read := func(partition int32, marker string, id, sent int) *kgo.Record {
+		return &kgo.Record{Partition: partition, Value: fmt.Appendf(nil,
+			`{"op":"r","ts_ms":%d,"after":{"id":%d},"source":{"connector":"mysql","db":"shop","table":"t","file":"b.01","pos":4,"snapshot":%q}}`, sent, id, marker)}
+	}
+	pipeline := fromKafka(t, "debezium", rig.LogTo(rig.NewSQLite(t)), "overtaken")
+	produce(t, "overtaken", 2, read(0, "first", 1, 100), read(1, "last", 2, 101), read(1, "last", 2, 201))
+	pipeline.Run(t)
+	produce(t, "overtaken", 0, read(0, "first", 1, 200))
+	pipeline.Refused(t, "began the snapshot of shop.t again")
+}
+
+func TestAnExclusionMayNameATableThatAnotherTopicRenames(t *testing.T) {
+	t.Parallel()
+	log := rig.NewSQLite(t)
+	pipeline := fromKafka(t, "events", rig.LogTo(log), "renaming", "bystander")
+	pipeline.Input["tables"], pipeline.Input["exclude_columns"] = []string{"public.t", "public.x"}, []string{"public.u.ssn"}
+	produce(t, "renaming", 1, insertEvent(1), kgo.StringRecord(`{"op":"ddl","table":"t","ddl":{"type":"RENAME_TABLE","new_name":{"table":"u"}}}`),
+		kgo.StringRecord(`{"op":"insert","table":"u","after":{"id":2,"ssn":"x"}}`))
+	produce(t, "bystander", 1, kgo.StringRecord(`{"op":"insert","table":"x","after":{"id":3}}`))
+	require.Contains(t, pipeline.Run(t), "not among tables")
+	require.Equal(t, []string{"2|3"}, rig.Rows(t, log, "SELECT u.id, x.id FROM u, x"))
+	require.NotContains(t, log.Columns(t, "")["u"], "ssn")
+}
+
 func TestDebeziumInAvroWithItsSchemaChangeTopic(t *testing.T) {
 	t.Parallel()
 	registry, log := srfake.New(), rig.NewSQLite(t)
