@@ -6,31 +6,45 @@ import (
 
 	"github.com/varve-cdc/varve/internal/debezium"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/relay"
 )
 
 // checkExclusions looks ahead for the column of each new exclusion, since a
 // misspelt one must be refused before that column is stored.
 func (r *reading) checkExclusions(ctx context.Context) error {
-	if info, err := os.Stat(r.path); err != nil || !info.Mode().IsRegular() || !r.settings.StopAtEnd {
-		return r.relay.CheckExclusionsCanMatch() // It cannot be read twice, or has no end.
+	r.relay.Search = func(wanted relay.Unmatched) relay.Unmatched {
+		left, _ := r.search(ctx, wanted)
+		return left
+	}
+	if r.settings.StopAtEnd {
+		if left, sawAll := r.search(ctx, r.relay.NewExclusions()); sawAll {
+			return left.Refusal()
+		}
+	}
+	return r.relay.CheckExclusionsCanMatch()
+}
+
+// search takes out the exclusions that match a line. It cannot see all of a pipe,
+// or past a broken line, which reading names.
+func (r *reading) search(ctx context.Context, unmatched relay.Unmatched) (left relay.Unmatched, sawAll bool) {
+	if info, err := os.Stat(r.path); err != nil || !info.Mode().IsRegular() {
+		return unmatched, false
 	}
 	file, err := os.Open(r.path)
 	if err != nil {
-		return err
+		return unmatched, false
 	}
 	defer file.Close()
-	unmatched, decoder := r.relay.NewExclusions(), debezium.NewDecoder(r.log, nil)
-	lines := newLineScanner(file, r.maxLine)
-	var unreadable error
-	for len(unmatched) > 0 && unreadable == nil && lines.Scan() {
+	lines, decoder := newLineScanner(file, r.maxLine), debezium.NewDecoder(r.log, nil)
+	for len(unmatched) > 0 && err == nil && lines.Scan() {
 		var e *event.Event
 		var m *debezium.Message
 		switch line := trimmed(lines); {
 		case line == "":
 		case r.decoder == nil:
-			e, unreadable = event.Parse(line)
+			e, err = event.Parse(line)
 		default:
-			if m, unreadable = decoder.DecodeLine(ctx, line); unreadable == nil {
+			if m, err = decoder.DecodeLine(ctx, line); err == nil {
 				e = m.Event
 			}
 		}
@@ -38,8 +52,5 @@ func (r *reading) checkExclusions(ctx context.Context) error {
 			unmatched = unmatched.Without(e)
 		}
 	}
-	if unreadable == nil && lines.Err() == nil {
-		return unmatched.Refusal()
-	}
-	return r.relay.CheckExclusionsCanMatch() // Reading names the broken line.
+	return unmatched, err == nil && lines.Err() == nil
 }

@@ -17,7 +17,10 @@ import (
 	"github.com/varve-cdc/varve/internal/relay"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	restartReason = "the file is read again from its first line"
+)
 
 // cursor is a stored format.
 type cursor struct {
@@ -59,6 +62,11 @@ func (source) OwnStore() delivery.Store { return nil }
 // Close implements delivery.Source.
 func (source) Close() {}
 
+// Restart implements delivery.Restarter.
+func (s source) Restart(behind, lead delivery.Stored) ([]*event.Event, error) {
+	return relay.RestartStrays(behind, lead, s.selection, restartReason)
+}
+
 // reading is one pass over the file.
 type reading struct {
 	*config
@@ -99,7 +107,7 @@ func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resu
 	if err := r.checkExclusions(ctx); err != nil {
 		return err
 	}
-	if r.restarts = from.ResyncsAll() && r.stored.Lines > 0; r.restarts {
+	if r.restarts = from.ResyncsAll() && from.State != ""; r.restarts {
 		s.log.Warnf("Reading %s from its first line, as requested", s.path)
 		r.stored = cursor{Format: formatVersion, Epoch: r.stored.Epoch + 1, Counter: relay.Counter{Last: r.stored.Counter.Last}}
 	}
@@ -152,7 +160,7 @@ func (r *reading) start(ctx context.Context) error {
 		return fault.Gap(fmt.Sprintf("%s does not start with the %d events that are stored from it. Only append to it, or give another file another name in the input", r.path, r.stored.Lines))
 	}
 	if r.cursor, r.started = r.stored, true; r.restarts {
-		r.relay.RestartAll("the file is read again from its first line")
+		r.relay.RestartAll(restartReason)
 		r.Base = r.Counter.Last
 	}
 	return r.relay.Start(ctx, r.from, r.Checkpoint())

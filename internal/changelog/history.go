@@ -14,7 +14,7 @@ import (
 // Output is the change log's name in the position table.
 const Output = "log"
 
-// FunctionRevision rises when the SQL functions are corrected, so that a start makes the stored ones anew.
+// FunctionRevision rises when the SQL functions are corrected, so that the next batch makes the stored ones anew.
 const FunctionRevision = 1
 
 const (

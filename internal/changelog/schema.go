@@ -55,8 +55,8 @@ func (w *Writer) addVersion(h *History, e *event.Event, empty bool) {
 		v.Change = new(*e.Change)
 		v.Change.Before, v.Change.After = nil, nil
 	}
-	if log := h.Live(); log != nil {
-		for i, c := range log.Columns {
+	if h.Live() != nil || e.Change.Restarts() {
+		for i, c := range h.Logs[v.Log].Columns {
 			if c.Field != "" {
 				v.Fields[c.Field] = i
 			}

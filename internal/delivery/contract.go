@@ -165,5 +165,11 @@ type Source interface {
 	Close()
 }
 
+// Restarter is a Source that a resync of all tables reads from its start.
+type Restarter interface {
+	// Restart returns the events that an output needs before it takes the lead's place.
+	Restart(behind, lead Stored) ([]*event.Event, error)
+}
+
 // Opener starts a session. It blocks while another process holds the source.
 type Opener func(ctx context.Context) (Source, error)

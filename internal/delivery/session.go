@@ -208,7 +208,7 @@ func (s *session) level(ctx context.Context) (Resume, error) {
 		switch {
 		case k.held.Token == lead.held.Token:
 		case from.ResyncsAll():
-			if err := s.catchUp(ctx, []*keeper{k}, lead.held, nil, true); err != nil {
+			if err := s.skipAhead(ctx, k, lead.held); err != nil {
 				return from, err
 			}
 		case k.held.Serial == lead.held.Serial-1:
@@ -231,6 +231,22 @@ func (s *session) level(ctx context.Context) (Resume, error) {
 		from.Checkpoint = s.at
 	}
 	return from, nil
+}
+
+// skipAhead moves a target over what it has missed, which a resync is about to replace.
+func (s *session) skipAhead(ctx context.Context, k *keeper, lead Stored) error {
+	var items []item
+	if source, ok := s.source.(Restarter); ok {
+		events, err := source.Restart(k.held, lead)
+		if err != nil {
+			return err
+		}
+		for _, e := range events {
+			e.Source = s.settings.Name
+			items = append(items, item{event: e, body: e.AppendJSON(nil)})
+		}
+	}
+	return s.catchUp(ctx, []*keeper{k}, lead, items, true)
 }
 
 // follow numbers the checkpoint that comes after the last.

@@ -56,6 +56,9 @@ func KeepFunctions(ctx context.Context, s *target.Session, h *changelog.History)
 			found, err := s.Conn.Exec(ctx, "SELECT FROM pg_proc WHERE proname = $1 AND pronamespace = $2::text::regnamespace", sqldb.Text(name), sqldb.Text(pgclient.Ident(s.Database.Schema)))
 			return found > 0 && !slices.Contains(old, name), err
 		})
+		if i < len(old) && t.versions[len(t.versions)-1].Change.Restarts() {
+			name = old[i] // Its log is about to come back.
+		}
 		// A function whose columns stay is replaced in place, under users' views.
 		if err == nil && i < len(old) && (!usable || old[i] != name || h.FunctionColumns != strings.Join(result, ", ")) {
 			err = retire(ctx, s, old[i])
@@ -135,8 +138,9 @@ func (t *Table) functions(columns []event.Column) functions {
 		}
 		q, hasRows := t.queryFor(v), t.last(i) >= v.First || i == last
 		lost := hasRows && (q.log.Gone || !t.present(q.log) || q.selected[1] == nil || q.selected[2] == nil)
+		// A table event has no transaction. Where it starts a table anew, so does the version before it.
 		versions = append(versions, fmt.Sprintf("(%d::bigint, %d::bigint, nullif(%s, '')::timestamptz, %t, %t)", v.First, v.TransactionID, pgclient.Literal(v.CommitTime),
-			v.Empty, v.Change != nil && v.Change.Type == event.Diverged))
+			v.Empty && v.TransactionID != 0, v.Change != nil && v.Change.Type == event.Diverged))
 		if !hasRows || lost {
 			continue
 		}

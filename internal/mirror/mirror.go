@@ -61,6 +61,8 @@ type Copy struct {
 	Suspended bool   `json:"suspended,omitempty"`
 	Loose     bool   `json:"loose,omitempty"`
 	Diverged  string `json:"diverged,omitempty"`
+	// Restarted means that it was emptied for a table whose shape is yet to come.
+	Restarted bool `json:"restarted,omitempty"`
 
 	missing bool
 	pending changes
@@ -171,12 +173,12 @@ func (w *writer) where(wanted func(*Copy) bool) []*Copy {
 }
 
 func (w *writer) copyForRow(ctx context.Context, e *event.Event, end delivery.Checkpoint) (*Copy, error) {
-	c := w.copies[e.TableName]
-	if c == nil {
-		var err error
-		if c, err = w.create(ctx, e, e.Definition); err != nil {
-			return nil, err
-		}
+	c, err := w.copyFor(ctx, e)
+	if c == nil && err == nil {
+		c, err = w.create(ctx, e, e.Definition)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if c.missing {
 		return nil, w.session.Missing(c.Name, c.Source)

@@ -138,9 +138,37 @@ func (w *writer) drop(ctx context.Context, c *Copy) (err error) {
 	return err
 }
 
-func (w *writer) define(ctx context.Context, e *event.Event) error {
+// copyFor returns the event's copy, or nil. A restarted one stays, with users'
+// grants and views, only if its table begins again in the same shape.
+func (w *writer) copyFor(ctx context.Context, e *event.Event) (*Copy, error) {
 	c := w.copies[e.TableName]
-	if c == nil {
+	if c == nil || !c.Restarted {
+		return c, nil
+	}
+	if c.missing || !c.hasShapeOf(e) {
+		return nil, w.drop(ctx, c)
+	}
+	c.Restarted, w.changed[c.ID] = false, c
+	return c, w.setKeys(ctx, c)
+}
+
+func (c *Copy) hasShapeOf(e *event.Event) bool {
+	switch {
+	case e.Op == event.DDL:
+		return e.Change.Type == event.CreateTable && c.Definition != nil && c.Definition.Equal(e.Change.After)
+	case c.Definition != nil || e.Definition != nil:
+		return c.Definition.Equal(e.Definition)
+	}
+	return slices.Equal(c.Key, e.Key) && !slices.ContainsFunc(c.Columns, func(column *target.Column) bool {
+		return !column.Gone && !slices.Contains(e.Image().Names, column.Field)
+	})
+}
+
+func (w *writer) define(ctx context.Context, e *event.Event) error {
+	c, err := w.copyFor(ctx, e)
+	if err != nil {
+		return err
+	} else if c == nil {
 		_, err := w.create(ctx, e, e.Definition)
 		return err
 	}
@@ -212,7 +240,13 @@ func (w *writer) applyDDL(ctx context.Context, e *event.Event) error {
 	if e.Withheld && c == nil {
 		return nil // A copy that exists follows its table whatever the pipeline drops.
 	}
-	if c != nil && (change.Type == event.DropTable || change.Type == event.CreateTable || change.Restarts() || c.missing && change.Type == event.Resync) {
+	if c != nil && c.Restarted && !change.Restarts() {
+		var err error
+		if c, err = w.copyFor(ctx, e); c != nil || err != nil {
+			return err // It is the empty table that the change creates.
+		}
+	}
+	if c != nil && (change.Type == event.DropTable || change.Type == event.CreateTable || c.missing && change.Type == event.Resync) {
 		if err := w.drop(ctx, c); err != nil {
 			return err
 		}
@@ -250,7 +284,7 @@ func (w *writer) follow(ctx context.Context, c *Copy, e *event.Event) error {
 	case t == event.TruncateTable:
 		return w.empty(ctx, c)
 	case t == event.Resync:
-		c.Diverged, c.Loose, w.collided[c.ID] = "", false, false
+		c.Diverged, c.Loose, c.Restarted, w.collided[c.ID] = "", false, change.Restarts(), false
 		return w.empty(ctx, c)
 	case t == event.RenameTable:
 		if other := w.copies[*change.NewName]; other != nil && other != c {

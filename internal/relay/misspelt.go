@@ -55,7 +55,7 @@ func bare(field string) string {
 // CheckExclusionsCanMatch refuses a new exclusion that names a table which is not selected.
 func (r *Relay) CheckExclusionsCanMatch() error {
 	for _, p := range r.NewExclusions() {
-		if name, isOne := p.Table(); isOne && !r.selection.Selects(name) && !r.selection.Excludes(name) && !r.Knows(name) {
+		if name, isOne := p.Table(); isOne && !r.selection.Selects(name) && !r.selection.Excludes(name) && !r.Knows(name) && len(r.searched(Unmatched{p})) > 0 {
 			return fmt.Errorf("%s in exclude_columns names a table that is not among tables. Check its spelling and letter case, or remove it", p)
 		}
 	}
@@ -72,5 +72,12 @@ func (r *Relay) checkExclusions(e *event.Event) error {
 		name, isOne := p.Table()
 		return !isOne || name != qualified(e.TableName)
 	})
-	return Unmatched(ofTable).Without(e).Refusal()
+	return r.searched(Unmatched(ofTable).Without(e)).Refusal()
+}
+
+func (r *Relay) searched(u Unmatched) Unmatched {
+	if len(u) == 0 || r.Search == nil {
+		return u
+	}
+	return r.Search(u)
 }

@@ -46,10 +46,16 @@ type table struct {
 	kept     []string
 }
 
+func (t *table) isKeptBy(s selection.Selection) bool {
+	return s.Keeps(qualified(t.TableName), qualified(t.SelectedAs))
+}
+
 // Relay sends events into a feed.
 type Relay struct {
 	// Stamp is called on each event just before it is sent.
 	Stamp func(*event.Event)
+	// Search, if set, takes out the exclusions that match an event anywhere in the input.
+	Search func(Unmatched) Unmatched
 
 	feed      *delivery.Feed
 	log       *service.Logger
@@ -73,16 +79,24 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 	if r.patchDue = from.Serial > 0 && !s.Equal(r.stored); from.Repeat && from.Serial > 0 {
 		r.selection, r.patchDue = r.stored, false
 	}
-	for key, text := range from.Notes {
+	tables, err := tablesIn(from.Notes)
+	for _, t := range tables {
+		r.refresh(t)
+	}
+	return r, err
+}
+
+func tablesIn(notes delivery.Notes) (tables []*table, err error) {
+	for _, key := range slices.Sorted(maps.Keys(notes)) {
 		if strings.HasPrefix(key, tableNote) {
 			t := &table{}
-			if err := json.Unmarshal([]byte(text), t); err != nil {
+			if err := json.Unmarshal([]byte(notes[key]), t); err != nil {
 				return nil, fault.Damaged(err)
 			}
-			r.refresh(t)
+			tables = append(tables, t)
 		}
 	}
-	return r, nil
+	return tables, nil
 }
 
 // Start records a changed selection and sends the known definitions. It serves
@@ -116,16 +130,6 @@ func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.C
 		return r.halt
 	}
 	return r.feed.Announce(ctx, here)
-}
-
-// RestartAll breaks every history off, for events that begin it anew.
-func (r *Relay) RestartAll(reason string) {
-	for _, name := range r.names() {
-		t := r.tables[name]
-		t.Definition = nil
-		r.sendDDL(t, schemadiff.Event(name, &event.Change{Type: event.Resync, Inferred: true, SQL: schemadiff.Comment(reason)}))
-		r.forget(t)
-	}
 }
 
 // DivergeAll marks every table as diverged.
@@ -171,7 +175,7 @@ func qualified(name event.TableName) event.TableName {
 }
 
 func (r *Relay) refresh(t *table) {
-	if t.selected = r.selection.Keeps(qualified(t.TableName), qualified(t.SelectedAs)); t.selected {
+	if t.selected = t.isKeptBy(r.selection); t.selected {
 		r.feed.ShowDiverged(t.TableName, t.Diverged != "")
 	}
 	t.shown, t.names, r.tables[t.TableName] = r.show(t, t.Definition), nil, t

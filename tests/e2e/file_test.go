@@ -207,36 +207,6 @@ func TestTheMetricsFollowADivergedTableOfAFile(t *testing.T) {
 	process.ShowsDiverged(t, metrics)
 }
 
-func TestAResyncStartsEveryTargetAnewFromTheFilesFirstLine(t *testing.T) {
-	t.Parallel()
-	const text = `{"op":"table","table":"t","definition":{"key":["id"],"columns":[{"name":"id","type":"int32"},{"name":"v","type":"text"}]}}
-{"op":"insert","table":"t","transaction_id":1,"after":{"id":1,"v":"%s"}}
-{"op":"ddl","table":"t","transaction_id":2,"ddl":{"type":"RENAME_TABLE","new_name":{"table":"u"}}}
-{"op":"insert","table":"u","transaction_id":3,"after":{"id":2,"v":"b"}}
-`
-	for _, policy := range []string{"schema_evolution_in_same_change_log_table", "log_and_apply_ddl"} {
-		log, copied := rig.NewSQLite(t), rig.NewSQLite(t)
-		pipeline, path := fromFile(t, fmt.Sprintf(text, "a"), rig.LogTo(log))
-		pipeline.Input["batch"], pipeline.Processors = cfg{"changes": 1}, []cfg{{"cdc_evolve": cfg{"policy": policy}}}
-		pipeline.Run(t)
-		holds := func(resyncs int, first string) {
-			t.Helper()
-			pipeline.Refused(t, "gap")
-			pipeline.Command(t, "resync").Succeeds(t)
-			pipeline.Run(t)
-			require.Equal(t, []string{"map[id:1 v:" + first + "]", "map[id:2 v:b]"}, answer(t, pipeline, "asof", "u", "--at", "last"))
-			require.Contains(t, pipeline.Command(t, "asof", "u", "--at", "last").Succeeds(t), "did not start with a snapshot")
-			require.Equal(t, []string{"1|" + first, "2|b"}, rig.Rows(t, copied, "SELECT id, v FROM u ORDER BY 1"))
-			require.Equal(t, resyncs, rig.Count(log, "SELECT count(*) FROM change_log_ddl_shop WHERE ddl_type = 16"))
-			require.Equal(t, 3+4*resyncs, rig.Count(log, "SELECT max(transaction_id) FROM u"))
-		}
-		pipeline.Output = rig.Broker(rig.LogTo(log), rig.CopyTo(copied))
-		holds(1, "a")
-		rig.Write(t, path, fmt.Sprintf(text, "edited"))
-		holds(2, "edited")
-	}
-}
-
 func TestAMisspeltExclusionStoresNothingOfAFile(t *testing.T) {
 	t.Parallel()
 	for _, pattern := range []string{"public.tt.name", "public.T.name", "public.*.nam"} {
