@@ -159,8 +159,10 @@ func (c *Copy) hasShapeOf(e *event.Event) bool {
 	case c.Definition != nil || e.Definition != nil:
 		return c.Definition.Equal(e.Definition)
 	}
-	return slices.Equal(c.Key, e.Key) && !slices.ContainsFunc(c.Columns, func(column *target.Column) bool {
-		return !column.Gone && !slices.Contains(e.Image().Names, column.Field)
+	return slices.Equal(c.Key, e.Key) && c.DeferrableKey == e.DeferrableKey && !slices.ContainsFunc(c.Columns, func(column *target.Column) bool {
+		value, found := e.Image().Get(column.Field)
+		field, _ := target.FieldOf(nil, event.Rows, column.Field, value)
+		return !column.Gone && (!found || !column.Meaning.Equal(field.Type))
 	})
 }
 

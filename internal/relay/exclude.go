@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -18,7 +19,7 @@ func (r *Relay) excluding(t *table, column string) string {
 	if pattern := t.Excluded[column]; r.selection.HasExclusion(pattern) {
 		return pattern
 	}
-	return r.selection.Excluding(column, qualified(t.TableName), qualified(t.SelectedAs))
+	return cmp.Or(r.selection.Excluding(column, qualified(t.TableName), qualified(t.SelectedAs)), r.selection.Excluding(column, t.Aliases...))
 }
 
 // show returns a definition without the excluded columns and what rests on them.

@@ -23,6 +23,7 @@ import (
 
 const (
 	tableNote     = "relay table "
+	formerNote    = "relay former "
 	selectionNote = "relay selection"
 )
 
@@ -31,6 +32,8 @@ type table struct {
 	event.TableName
 	// SelectedAs is its first name. Patterns keep applying to it.
 	SelectedAs event.TableName `json:"selected_as"`
+	// Aliases are its names from before a restart. Only exclusions apply to them.
+	Aliases []event.TableName `json:"aliases,omitempty"`
 	// Definition is the source's, with the excluded columns in it.
 	Definition *event.Table `json:"definition,omitempty"`
 	// Excluded holds the pattern that excludes each column that it has met.
@@ -65,12 +68,15 @@ type Relay struct {
 	stored    selection.Selection
 	patchDue  bool
 	tables    map[event.TableName]*table
-	halt      error
+	// former holds what was excluded through renames before a restart.
+	former map[event.TableName]*table
+	halt   error
 }
 
 // New reads what an earlier session stored.
 func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, s selection.Selection, log *service.Logger) (*Relay, error) {
-	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, reaction: from.OnDivergence, selection: s, tables: map[event.TableName]*table{}}
+	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, reaction: from.OnDivergence, selection: s,
+		tables: map[event.TableName]*table{}, former: map[event.TableName]*table{}}
 	if text := from.Notes[selectionNote]; text != "" {
 		if err := json.Unmarshal([]byte(text), &r.stored); err != nil {
 			return nil, fault.Damaged(err)
@@ -79,16 +85,23 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 	if r.patchDue = from.Serial > 0 && !s.Equal(r.stored); from.Repeat && from.Serial > 0 {
 		r.selection, r.patchDue = r.stored, false
 	}
-	tables, err := tablesIn(from.Notes)
+	former, err := tablesIn(from.Notes, formerNote)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range former {
+		r.former[t.TableName] = t
+	}
+	tables, err := tablesIn(from.Notes, tableNote)
 	for _, t := range tables {
 		r.refresh(t)
 	}
 	return r, err
 }
 
-func tablesIn(notes delivery.Notes) (tables []*table, err error) {
+func tablesIn(notes delivery.Notes, prefix string) (tables []*table, err error) {
 	for _, key := range slices.Sorted(maps.Keys(notes)) {
-		if strings.HasPrefix(key, tableNote) {
+		if strings.HasPrefix(key, prefix) {
 			t := &table{}
 			if err := json.Unmarshal([]byte(notes[key]), t); err != nil {
 				return nil, fault.Damaged(err)
@@ -205,7 +218,7 @@ func (r *Relay) Send(e *event.Event) error {
 	}
 	t := r.tables[e.TableName]
 	if t == nil {
-		t = &table{TableName: e.TableName, SelectedAs: e.TableName}
+		t = r.newTable(e.TableName)
 		if r.keep(t); t.selected {
 			if err := r.checkExclusions(e); err != nil {
 				return err

@@ -98,17 +98,34 @@ func TestAFilesResyncGivesACopyTheShapeThatItsTableStartsWith(t *testing.T) {
 	rig.Write(t, path, insertLine("t", `"id":3,"new":4`))
 	pipeline.Command(t, "resync").Succeeds(t)
 	require.Equal(t, []string{"3|4"}, rig.Rows(t, copied, "SELECT * FROM t"))
+	for _, c := range [][2]string{{`"n/a"`, "text"}, {"5", "integer"}} {
+		rig.Write(t, path, insertLine("t", `"id":3,"new":`+c[0]))
+		pipeline.Command(t, "resync").Succeeds(t)
+		require.Equal(t, c[1:], rig.Rows(t, copied, "SELECT typeof(new) FROM t"))
+	}
 }
 
 func TestAnExclusionHoldsThroughAFilesResync(t *testing.T) {
 	t.Parallel()
 	log := rig.NewSQLite(t)
 	pipeline, path := fromFile(t, insertLine("t", `"id":1`)+insertLine("t", `"id":2,"ssn":"x"`)+renameToU, rig.LogTo(log))
-	pipeline.Input["tables"], pipeline.Input["exclude_columns"] = []string{"public.t"}, []string{"public.t.ssn"}
+	pipeline.Input["exclude_columns"] = []string{"public.t.ssn"}
 	pipeline.Run(t)
 	pipeline.Command(t, "resync").Succeeds(t)
 	rig.Write(t, path, insertLine("u", `"id":3,"ssn":"y"`))
 	pipeline.Command(t, "resync").Succeeds(t)
 	require.Equal(t, []string{"3"}, rig.Rows(t, log, "SELECT id FROM u"))
 	require.NotContains(t, fmt.Sprint(log.Columns(t, "")), "ssn")
+}
+
+func TestAFileThatSwapsTablesReadsTheSameAfterAResync(t *testing.T) {
+	t.Parallel()
+	copied := rig.NewSQLite(t)
+	pipeline, _ := fromFile(t, insertLine("t", `"id":1,"ssn":"x"`)+insertLine("next", `"id":9`)+renameToU+
+		`{"op":"ddl","table":"next","ddl":{"type":"RENAME_TABLE","new_name":{"table":"t"}}}`+"\n"+insertLine("u", `"id":2,"ssn":"y"`), rig.CopyTo(copied))
+	pipeline.Input["tables"], pipeline.Input["exclude_columns"] = []string{"public.t"}, []string{"public.t.ssn"}
+	for _, command := range []string{"run", "resync", "resync"} {
+		pipeline.Command(t, command).Succeeds(t)
+		require.Equal(t, []string{"1", "2"}, rig.Rows(t, copied, "SELECT * FROM u ORDER BY 1"))
+	}
 }
