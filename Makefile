@@ -3,6 +3,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 OUT ?= bin/varve
 DIST ?= dist
 BUILD = go build -trimpath -ldflags "-s -w -X main.version=$(VERSION) -X main.built=$$(date -u +%Y-%m-%dT%H:%M:%SZ)"
+# Not SQLite's engine, which the detector makes some 30 times slower.
+RACE = go build -race -gcflags='modernc.org/...=-race=false'
 TEST = go test -tags odbc -count=1 -p 1 -parallel 4
 # Installs what is missing of the named tools, and exports where they are.
 with = tools=$$(tests/tools.sh $(1)) && eval "$$tools" && export VARVE_BIN="$(CURDIR)/bin/varve" VARVE_ODBC_BIN="$(CURDIR)/bin/varve-odbc"
@@ -41,7 +43,7 @@ test: build lint
 # Over 1,000 faults under the race detector, every planted fault, and the
 # end-to-end suite on the oldest and newest PostgreSQL.
 soak: fuzz
-	@$(call with,postgres versions kafka odbc tsql browser) && go build -race -o bin/varve . && go build -race -tags odbc -o bin/varve-odbc . && \
+	@$(call with,postgres versions kafka odbc tsql browser) && $(RACE) -o bin/varve . && $(RACE) -tags odbc -o bin/varve-odbc . && \
 	export GORACE="halt_on_error=1 atexit_sleep_ms=0" && \
 	VARVE_SEEDS=$${VARVE_SEEDS:-4} VARVE_FAULTS=$${VARVE_FAULTS:-40} VARVE_PLANTS=99 $(TEST) -timeout 4h -v ./tests/databases -run 'Faults' && \
 	for bin in $$PG_OTHER_BINS; do PG_BIN=$$bin VARVE_SEEDS=30 $(TEST) -timeout 4h ./tests/e2e || exit; done

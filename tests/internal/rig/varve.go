@@ -202,7 +202,12 @@ func (p *Process) Wait(t testing.TB) int {
 	select {
 	case <-p.done:
 	case <-time.After(patience):
-		t.Fatalf("the process did not end:\n%s", p.Output())
+		// Its stacks and its processor time tell a hang from slow work.
+		p.Signal(syscall.SIGQUIT)
+		time.Sleep(time.Second)
+		p.Kill()
+		_, processor := p.Usage()
+		t.Fatalf("the process did not end, and used %s of processor time:\n%s", processor, p.Output())
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
