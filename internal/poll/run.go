@@ -30,6 +30,7 @@ type run struct {
 	end End
 	// today is the last survey, by ID. It is never older than end.
 	today    map[string]*Table
+	outline  string
 	excluded []event.TableName
 	// txid and commit are those of the transaction being sent.
 	txid, commit string
@@ -155,23 +156,6 @@ func (r *run) await(ctx context.Context) error {
 	slow := time.AfterFunc(15*time.Second, func() { r.log.Info("Waiting for the source to capture what is committed") })
 	defer slow.Stop()
 	return r.db.Await(ctx)
-}
-
-func (r *run) survey(ctx context.Context) error {
-	r.excluded = nil
-	tables, err := r.db.Survey(ctx, "", r.LSN, func(t *Table) bool {
-		if r.selection.Excludes(t.TableName) {
-			r.excluded = append(r.excluded, t.TableName)
-		}
-		return r.tables[t.ID] != nil || r.selection.Selects(t.TableName)
-	})
-	r.today = make(map[string]*Table, len(tables))
-	for _, t := range tables {
-		if r.today[t.ID] = t; r.tables[t.ID] != nil {
-			r.tables[t.ID].identify(t)
-		}
-	}
-	return err
 }
 
 // interlude stands in for a transaction at the cursor.

@@ -42,7 +42,11 @@ func (r *run) takeSnapshots(ctx context.Context) error {
 
 // describe returns the table as it is at this moment, if a history can start from that.
 func (r *run) describe(ctx context.Context, t *table) (*Table, error) {
-	found, err := r.db.Survey(ctx, t.ID, r.LSN, func(*Table) bool { return true })
+	known := ""
+	if now := r.today[t.ID]; now != nil {
+		known = outline(now)
+	}
+	found, _, err := r.steadySurvey(ctx, t.ID, known, func(*Table) bool { return true })
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -191,6 +192,31 @@ func TestCleanUpIsAGapOnlyWhereItOvertakes(t *testing.T) {
 	})
 	s.Refused(t, "gap", s.schema+".t", "clean-up")
 	require.Equal(t, []string{"1", "2"}, s.logged("SELECT id FROM {t}"))
+}
+
+func TestATableDroppedWhileTheCatalogIsReadLosesNoColumn(t *testing.T) {
+	t.Parallel()
+	for _, query := range []string{"c.capture_instance, c.create_date", "k.column_ordinal", "sys.index_columns"} {
+		s := newSource(t, "sqlserver")
+		s.create("t", keyed)
+		s.do(`INSERT INTO {t} VALUES (1, 'a')`)
+		s.Processors = []cfg{{"cdc_evolve": cfg{"policy": "log_and_apply_ddl"}}}
+		s.Run(t)
+		// One run counts its surveys, and the next loses the table in the last of them.
+		var surveys atomic.Int32
+		for _, drop := range []bool{false, true} {
+			last := surveys.Swap(0)
+			s.tds.Before(func(statement string) {
+				if strings.Contains(statement, query) && surveys.Add(1) == last && drop {
+					s.do(`DROP TABLE {t}`)
+				}
+			})
+			s.Run(t)
+		}
+		s.Run(t)
+		require.Equal(t, []string{"1|a"}, s.logged("SELECT id, v FROM "+s.schema+"_t_dropped_1"), query)
+		require.Equal(t, []string{"2"}, s.logged("SELECT count(*) FROM change_log_ddl_"+s.schema), query)
+	}
 }
 
 func TestARestoredSQLServerIsAGapAndALaggingSecondaryIsNot(t *testing.T) {
