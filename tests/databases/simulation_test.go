@@ -208,7 +208,7 @@ func (s *simulation) restoreTarget(int) {
 		return
 	}
 	restored.Run(s.T)
-	require.Equal(s.T, dump(s.T, s.log, "history"), dump(s.T, backup, "history"))
+	require.Equal(s.T, dump(s.T, s.log, "history"), dump(s.T, backup, "history"), "the log differs after a restore")
 }
 
 // plants are faults in the product, each as a file, its text, and what replaces that.
