@@ -56,6 +56,11 @@ func TestTransfersSurviveKillsAndCrashes(t *testing.T) {
 	for round := range 24 {
 		process := pipeline.Follow(t)
 		switch round {
+		case 12:
+			// On a slow machine, every kill could fall into the snapshot.
+			process.Until(t, "updates are stored", func() bool {
+				return rig.Count(dst, "SELECT count(*) FROM history.accounts WHERE optype = 'UPDATE_AFTER'") > 0
+			})
 		case 14:
 			process.Says(t, "now active")
 			source.Crash(t)
