@@ -161,8 +161,7 @@ func (c *Copy) hasShapeOf(e *event.Event) bool {
 	}
 	return slices.Equal(c.Key, e.Key) && c.DeferrableKey == e.DeferrableKey && !slices.ContainsFunc(c.Columns, func(column *target.Column) bool {
 		value, found := e.Image().Get(column.Field)
-		field, _ := target.FieldOf(nil, event.Rows, column.Field, value)
-		return !column.Gone && (!found || !column.Meaning.Equal(field.Type))
+		return !column.Gone && (!found || !column.Meaning.Equal(event.Infer(value)))
 	})
 }
 

@@ -49,6 +49,8 @@ type table struct {
 	kept     []string
 }
 
+func (t *table) note() string { return tableNote + event.Marshal(t.TableName) }
+
 func (t *table) isKeptBy(s selection.Selection) bool {
 	return s.Keeps(qualified(t.TableName), qualified(t.SelectedAs))
 }
@@ -196,12 +198,12 @@ func (r *Relay) refresh(t *table) {
 
 func (r *Relay) keep(t *table) {
 	r.refresh(t)
-	r.feed.Note(tableNote+event.Marshal(t.TableName), event.Marshal(t))
+	r.feed.Note(t.note(), event.Marshal(t))
 }
 
 func (r *Relay) forget(t *table) {
 	delete(r.tables, t.TableName)
-	r.feed.Note(tableNote+event.Marshal(t.TableName), "")
+	r.feed.Note(t.note(), "")
 }
 
 func (r *Relay) send(e *event.Event) {

@@ -46,12 +46,13 @@ func (r *Relay) newTable(name event.TableName) *table {
 // RestartStrays breaks off the histories that only an output which is behind
 // still has: their tables were renamed, dropped or restarted since.
 func RestartStrays(behind, lead delivery.Stored, s selection.Selection, reason string) (restarts []*event.Event, err error) {
-	strays := maps.Clone(behind.Notes)
-	maps.DeleteFunc(strays, func(key, _ string) bool { return lead.Notes[key] != "" })
-	tables, err := tablesIn(strays, tableNote)
-	for _, t := range slices.DeleteFunc(tables, func(t *table) bool { return !t.isKeptBy(s) }) {
-		e := restart(t.TableName, reason)
-		e.TransactionID, restarts = lead.CompleteThrough, append(restarts, e)
+	tables, err := tablesIn(behind.Notes, tableNote)
+	for _, t := range tables {
+		if lead.Notes[t.note()] == "" && t.isKeptBy(s) {
+			e := restart(t.TableName, reason)
+			e.TransactionID = lead.CompleteThrough
+			restarts = append(restarts, e)
+		}
 	}
 	return restarts, err
 }
