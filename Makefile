@@ -35,7 +35,7 @@ lint:
 	@$(call with,lint odbc) && go vet -tags odbc ./... && "$$LINT" run ./...
 
 test: build lint
-	@$(call with,postgres versions kafka mysql odbc tsql browser) && $(MAKE) -s build-odbc && $(TEST) -timeout 30m ./... && \
+	@$(call with,postgres versions pooler locale released kafka mysql odbc tsql browser) && $(MAKE) -s build-odbc && $(TEST) -timeout 30m ./... && \
 	for bin in $$PG_OTHER_BINS; do \
 		echo "With $$("$$bin/postgres" -V):" && PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/.*/.*/postgres' || exit; \
 	done
@@ -43,7 +43,7 @@ test: build lint
 # Over 1,000 faults under the race detector, every planted fault, and the
 # end-to-end suite on the oldest and newest PostgreSQL.
 soak: fuzz
-	@$(call with,postgres versions kafka odbc tsql browser) && $(RACE) -o bin/varve . && $(RACE) -tags odbc -o bin/varve-odbc . && \
+	@$(call with,postgres versions pooler locale released kafka odbc tsql browser) && $(RACE) -o bin/varve . && $(RACE) -tags odbc -o bin/varve-odbc . && \
 	export GORACE="halt_on_error=1 atexit_sleep_ms=0" && \
 	VARVE_SEEDS=$${VARVE_SEEDS:-4} VARVE_FAULTS=$${VARVE_FAULTS:-40} VARVE_PLANTS=99 $(TEST) -timeout 4h -v ./tests/databases -run 'Faults' && \
 	for bin in $$PG_OTHER_BINS; do PG_BIN=$$bin VARVE_SEEDS=30 $(TEST) -timeout 4h ./tests/e2e || exit; done

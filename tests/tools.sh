@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Finds or installs what the tests need, as root or not, and prints the
-# variables that say where it is. Usage: tools.sh lint|postgres|versions|kafka|sink|mysql|odbc|tsql|browser...
+# variables that say where it is. Usage: tools.sh lint|postgres|versions|pooler|locale|released|kafka|sink|mysql|odbc|tsql|browser...
 set -euo pipefail
 
 # Not under $HOME: when root runs the tests, the servers run as another user.
@@ -77,21 +77,60 @@ tool_postgres() {
   case $bin in "$tools"/debian/*) echo "export LD_LIBRARY_PATH='$LD_LIBRARY_PATH'" ;; esac
 }
 
-# The oldest and the newest PostgreSQL that varve supports. They come from
-# conda-forge; outside CI, a machine without a conda client goes without them.
+# Fails in CI. Elsewhere it says what is left out, and the tests that need it skip.
+go_without() { # what, the way to get it
+  if [ -n "${CI:-}" ]; then
+    echo "Cannot install $1: $2." >&2
+    exit 1
+  fi
+  echo "$1 is not tested here: $2." >&2
+}
+
+has_postgres_version() {
+  [ -x "$tools/postgres-$1/bin/initdb" ] || conda_install "$tools/postgres-$1" "postgresql=$1" || { go_without "PostgreSQL $1" "install micromamba"; return 1; }
+}
+
+# The oldest and the newest PostgreSQL that varve supports, and a minor release
+# with the faults that it works around. They come from conda-forge.
 tool_versions() {
   local version bins=
   for version in 14 18; do
-    if [ -x "$tools/postgres-$version/bin/initdb" ] || conda_install "$tools/postgres-$version" "postgresql=$version"; then
-      bins="$bins $tools/postgres-$version/bin"
-    elif [ -n "${CI:-}" ]; then
-      echo "Cannot install PostgreSQL $version: install micromamba." >&2
-      exit 1
-    else
-      echo "PostgreSQL $version is not tested here: that takes micromamba." >&2
-    fi
+    if has_postgres_version $version; then bins="$bins $tools/postgres-$version/bin"; fi
   done
   echo "export PG_OTHER_BINS='$bins'"
+  if has_postgres_version 16.1; then echo "export PG_FAULTY_BIN='$tools/postgres-16.1/bin'"; fi
+}
+
+tool_pooler() {
+  local pooler
+  find_pooler() { command -v pgbouncer || first_of /usr/sbin/pgbouncer; }
+  find_pooler >/dev/null || apt_install pgbouncer || { has brew && brew install pgbouncer >&2; } || true
+  if pooler=$(find_pooler); then echo "export PGBOUNCER='$pooler'"; else go_without PgBouncer "install it"; fi
+}
+
+# A locale whose money has no decimal places.
+tool_locale() {
+  local folder=$tools/locales
+  make_locale() { mkdir -p "$folder" && localedef -i ja_JP -f UTF-8 "$folder/ja_JP.UTF-8" 2>/dev/null && chmod -R a+rX "$folder"; }
+  if [ -e "$folder/ja_JP.UTF-8/LC_MONETARY" ] || make_locale || { apt_install locales && make_locale; }; then
+    echo "export VARVE_LOCALES='$folder'"
+  else
+    go_without "The locale ja_JP" "install glibc's locale sources"
+  fi
+}
+
+# The last release that stored format 1, built from this repository's history.
+tool_released() {
+  local commit=611b692 folder=$tools/varve-format-1
+  build_release() {
+    mkdir -p "$folder/source" && git -C "$(dirname "$0")/.." archive $commit | tar -x -C "$folder/source" &&
+      CGO_ENABLED=0 go build -C "$folder/source" -trimpath -o "$folder/varve" . && rm -r "$folder/source"
+  } >&2
+  if [ -x "$folder/varve" ] || build_release; then
+    echo "export VARVE_FORMAT_1_BIN='$folder/varve'"
+  else
+    go_without "The upgrade from format 1" "use a clone that has the commit $commit"
+  fi
 }
 
 # Apache Kafka, Kafka Connect with Debezium, Apache Avro, Derby and H2, from Maven Central.

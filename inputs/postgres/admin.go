@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -73,19 +72,24 @@ func (c *config) Gap(ctx context.Context, stored delivery.Stored) error {
 }
 
 // plan lists what is missing at the source, as a first start would.
-func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step, today []*relation, err error) {
+func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step, today inventory, err error) {
 	r := &run{source: &source{config: c, catalog: conn}}
 	if f.delivered {
 		r.baseline.Selection = c.selection // Its patterns have matched before.
 	}
 	today, err = r.checkSelection(ctx, f)
 	steps = conn.planObjects(f)
-	for _, t := range today {
-		steps = append(steps, c.planTable(t)...)
+	for _, t := range today.described {
+		steps = append(steps, conn.planTable(f, t)...)
 	}
 	// A new slot would only hide that the old one is gone.
 	if !f.delivered {
 		steps = append(steps, conn.planSlot(f, false)...)
+	}
+	// The source works without an upgrade, but a DBA's script has it all the same.
+	for _, s := range conn.planUpgrade(f) {
+		s.upgrades = true
+		steps = append(steps, s)
 	}
 	return steps, today, err
 }
@@ -113,43 +117,6 @@ func (c *config) Setup(ctx context.Context, printTo io.Writer) error {
 	return conn.takeAll(ctx, steps)
 }
 
-// Remove implements delivery.Server.
-func (c *config) Remove(ctx context.Context) error {
-	conn, f, err := c.inspect(ctx)
-	defer conn.Release()
-	if err != nil {
-		return err
-	}
-	if free, err := conn.Value(ctx, c.lockSQL()); err != nil || free != "t" {
-		return cmp.Or(err, errors.New("the replication is running. Stop it first"))
-	}
-	remembered := []string{`SELECT 0::oid, 'd'::"char", 0::oid`}
-	for schema, exists := range map[string]bool{c.object: f.hasSchema, c.triggerSchema: f.hasTriggerSchema} {
-		if exists {
-			remembered = append(remembered, "SELECT * FROM "+schema+".identities")
-		}
-	}
-	steps := []step{{purpose: "drop the event triggers", sql: "DROP FUNCTION IF EXISTS " + c.triggerSchema + ".record_ddl() CASCADE"},
-		{purpose: "drop the slot", sql: "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = '" + c.object + "'"},
-		{purpose: "drop the publication", sql: "DROP PUBLICATION IF EXISTS " + c.object}}
-	if err := conn.takeAll(ctx, steps); err != nil {
-		return err
-	}
-	// A table that another publication has may have come to rely on FULL.
-	rows, err := conn.Rows(ctx, `SELECT DISTINCT c.oid::regclass, CASE WHEN identity = 'n' THEN 'NOTHING' WHEN identity = 'i' AND x.oid IS NOT NULL THEN format('USING INDEX %I', x.relname) ELSE 'DEFAULT' END
-		FROM (`+strings.Join(remembered, " UNION ")+`) r(relation, identity, index) JOIN pg_class c ON c.oid = r.relation LEFT JOIN pg_class x ON x.oid = r.index
-		WHERE c.relreplident = 'f' AND identity <> 'f' AND NOT EXISTS (SELECT FROM pg_publication_tables p
-			WHERE format('%I.%I', schemaname, tablename)::regclass IN (c.oid, pg_partition_root(c.oid)))`)
-	if err != nil {
-		return err
-	}
-	steps = nil
-	for _, row := range rows {
-		steps = append(steps, step{purpose: "restore the replica identity of " + row[0], sql: "ALTER TABLE " + row[0] + " REPLICA IDENTITY " + row[1]})
-	}
-	return conn.takeAll(ctx, append(steps, step{purpose: "drop varve's schemas", sql: "DROP SCHEMA IF EXISTS " + c.object + ", " + c.triggerSchema + " CASCADE"}))
-}
-
 // Status implements delivery.Server.
 func (c *config) Status(ctx context.Context, stored delivery.Stored) ([][2]string, error) {
 	conn, f, err := c.inspect(ctx)
@@ -164,6 +131,9 @@ func (c *config) Status(ctx context.Context, stored delivery.Stored) ([][2]strin
 	behind := func(of lsn) string { return humanize.IBytes(uint64(f.walEnd - min(f.walEnd, of))) }
 	status := [][2]string{{"running", map[bool]string{true: "yes", false: "no"}[f.slot.active]}, {"slot", c.object},
 		{"lag", behind(max(at.LSN, f.slot.confirmed)) + " of WAL"}, {"retained at the source", behind(f.slot.restart) + " of WAL"}}
+	if f.outdated() {
+		status = append(status, [2]string{"warning", "an earlier release set the source up; `varve setup CONFIG` upgrades it"})
+	}
 	if f.Triggers == "" {
 		status = append(status, [2]string{"warning", "the event triggers are not in force, so schema changes are inferred"})
 	}
@@ -182,15 +152,27 @@ func (c *config) Scan(ctx context.Context, stored delivery.Stored, name event.Ta
 		return "", err
 	}
 	defer conn.Release()
-	t, shape := found[0], found[0].define(conn.Version())
+	reader, err := c.beginReading(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	defer reader.release()
+	t, shape := found[0], found[0].define(m.baseline.styleOn(conn))
 	var fields []pgtext.Field
-	_, err = conn.CopyTo(ctx, writerFunc(func(line []byte) error {
+	_, err = reader.CopyTo(ctx, writerFunc(func(line []byte) error {
 		fields = pgtext.AppendCopyFields(fields[:0], string(line))
-		return each(shape.image(fields), int64(parseOID(fields[len(fields)-1].Text)))
-	}), t.copySQL(append(slices.Clip(shape.names), "xmin")))
-	if err = pgclient.Explain(err); pgclient.HasCode(err, "42703", "42P01") {
+		row := shape.image(fields)
+		if err := conn.text.convertRow(ctx, name, shape.Key, row); err != nil {
+			return err
+		}
+		return each(row, int64(parseOID(fields[len(fields)-1].Text)))
+	}), t.copySQL(append(slices.Clip(shape.names), "xmin"), conn.text.encoding))
+	switch err = reader.explain(pgclient.Explain(err)); {
+	case pgclient.HasCode(err, "42703", "42P01"):
 		return "", fmt.Errorf("%s has changed at the source since the stored position: %w. Let the pipeline catch up", name, err)
-	} else if err != nil {
+	case errors.Is(err, errGaveWay):
+		return "", fmt.Errorf("%w. Verify it again", err)
+	case err != nil:
 		return "", err
 	}
 	end, err := conn.heartbeat(ctx)

@@ -25,6 +25,21 @@ type wireTable struct {
 	leaf   *leaf
 }
 
+// learnLayout takes in a Relation message, whose names are in the database's encoding.
+func (r *run) learnLayout(ctx context.Context, m *pglogrepl.RelationMessage) (err error) {
+	names := []*string{&m.Namespace, &m.RelationName}
+	for _, c := range m.Columns {
+		names = append(names, &c.Name)
+	}
+	for _, name := range names {
+		if *name, err = r.catalog.text.approximate(ctx, *name); err != nil {
+			return err
+		}
+	}
+	r.wire[m.RelationID] = &wireTable{RelationMessage: m, fresh: true}
+	return nil
+}
+
 // bind returns the followed table that w's rows belong to, if any. Rows are
 // matched to columns by name, and a layout that the definition does not
 // explain is a schema change that no trigger reported.
@@ -108,9 +123,8 @@ func (r *run) infer(ctx context.Context, t *table, w *wireTable, renamed bool) e
 			r.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", name, t.TableName, vanished)
 		}
 		if c.TypeOID != sent.DataType || c.TypeMod != sent.TypeModifier {
-			var err error
-			c.TypeOID, c.TypeMod, c.Wording = sent.DataType, sent.TypeModifier, nil
-			if c.Declared, c.Base, err = r.catalog.typeNames(ctx, c.TypeOID, c.TypeMod); err != nil {
+			c.TypeOID, c.TypeMod, c.Wording, c.Enum = sent.DataType, sent.TypeModifier, nil, false
+			if err := r.catalog.spellType(ctx, &c); err != nil {
 				return err
 			}
 		}
@@ -138,16 +152,15 @@ func (r *run) place(ctx context.Context, w *wireTable) error {
 	}
 	// The answer is no row if the table is gone, and no value if it has no root.
 	// One that was attached only later has sent rows as a table of its own.
-	rows, err := r.catalog.Rows(ctx, `SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
-		WHERE r.prrelid = c.oid AND p.pubname = $2) THEN pg_partition_root(c.oid)::oid END FROM pg_class c WHERE c.oid = $1::oid`, formatOID(w.RelationID), r.object)
+	rows, err := r.catalog.Rows(ctx, `SELECT CASE WHEN NOT EXISTS (SELECT FROM `+render("memberships", r.catalog.scope())+`
+		WHERE m.prrelid = c.oid) THEN pg_partition_root(c.oid)::oid END FROM pg_class c WHERE c.oid = $1::oid`, formatOID(w.RelationID))
 	if err != nil {
 		return err
 	}
 	name := w.Namespace + "." + w.RelationName
 	for _, t := range roots {
 		if len(rows) > 0 && parseOID(rows[0][0]) == t.OID {
-			t.Leaves = append(t.Leaves, leaf{OID: w.RelationID, Name: name, Full: w.ReplicaIdentity == 'f'})
-			slices.SortFunc(t.Leaves, func(a, b leaf) int { return int(int64(a.OID) - int64(b.OID)) })
+			t.putLeaf(leaf{OID: w.RelationID, Name: name, Full: w.ReplicaIdentity == 'f'})
 			r.keep(t)
 			r.surveyDue.Store(true)
 		} else if len(rows) == 0 && r.baseline.Triggers == "" && r.explains(t, w) {

@@ -2,145 +2,96 @@ package postgres
 
 import (
 	"context"
-	"embed"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
-	"text/template"
 
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
-//go:embed sql
-var sqlFiles embed.FS
-
-var templates = template.Must(template.New("").Funcs(template.FuncMap{"literal": pgclient.Literal}).ParseFS(sqlFiles, "sql/*.sql"))
-
-func render[T any](name string, data T) string {
-	var sql strings.Builder
-	if err := templates.ExecuteTemplate(&sql, name, data); err != nil {
-		panic(err) // The templates and their data are ours.
-	}
-	return strings.TrimSpace(sql.String())
-}
-
-type oid = uint32
-
-// relation is a table as describe.sql gives it. Its JSON is a stored format.
-type relation struct {
-	OID oid `json:"oid"`
-	event.TableName
-	Partitioned bool `json:"partitioned,omitempty"`
-	// Membership is the OID of its entry in our publication, which changes when
-	// it is taken out and put back. Filtered is a row filter or a column list.
-	Membership    oid          `json:"membership,omitempty"`
-	Filtered      bool         `json:"filtered,omitempty"`
-	Columns       []column     `json:"columns"`
-	Constraints   []constraint `json:"constraints,omitempty"`
-	UniqueIndexes []constraint `json:"unique_indexes,omitempty"`
-	// Leaves are the tables that hold its rows: its partitions, or itself.
-	Leaves []leaf `json:"leaves,omitempty"`
-	// Unfit says why it cannot be published.
-	Unfit string `json:"unfit,omitempty"`
-}
-
-type column struct {
-	// Num is zero for a column that is known only from a Relation message.
-	Num      int    `json:"num"`
-	Name     string `json:"name"`
-	TypeOID  oid    `json:"type_oid"`
-	TypeMod  int32  `json:"type_mod"`
-	Declared string `json:"declared"`
-	// Base is the built-in type beneath Declared, if that is not one itself.
-	Base string `json:"base,omitempty"`
-	// Wording holds the enum labels and composite layouts that its text depends on.
-	Wording    map[string]string `json:"wording,omitempty"`
-	NotNull    bool              `json:"not_null,omitempty"`
-	Generated  string            `json:"generated,omitempty"`
-	Default    string            `json:"default,omitempty"`
-	DefaultOID oid               `json:"default_oid,omitempty"`
-	// Missing is its value in rows older than itself, as an array of one.
-	Missing string `json:"missing,omitempty"`
-	// ExcludedBy is the pattern that excludes it. It does not come from the source.
-	ExcludedBy string `json:"excluded_by,omitempty"`
-}
-
-type constraint struct {
-	OID        oid    `json:"oid"`
-	Name       string `json:"name,omitempty"`
-	Kind       string `json:"kind,omitempty"`
-	Columns    []int  `json:"columns,omitempty"`
-	Deferrable bool   `json:"deferrable,omitempty"`
-	SQL        string `json:"sql,omitempty"`
-}
-
-type leaf struct {
-	OID  oid    `json:"oid"`
-	Name string `json:"name"`
-	// File changes when the leaf is rewritten. It is zero if unknown.
-	File oid  `json:"file"`
-	Full bool `json:"full,omitempty"`
-	// Filled means that it may hold rows.
-	Filled bool `json:"filled,omitempty"`
-	// Obstacle says why REPLICA IDENTITY FULL would fail the application's writes.
-	Obstacle string `json:"obstacle,omitempty"`
-	// Wants is the replica identity that it should be given.
-	Wants string `json:"wants,omitempty"`
-}
-
-func (r *relation) ident() string { return pgclient.Ident(r.Schema, r.Table) }
-
-func (r *relation) published() bool { return r.Membership != 0 && !r.Filtered }
-
-func (r *relation) leaf(id oid) *leaf {
-	for i := range r.Leaves {
-		if r.Leaves[i].OID == id {
-			return &r.Leaves[i]
-		}
-	}
-	return nil
-}
-
-func (r *relation) filled() bool {
-	for _, l := range r.Leaves {
-		if l.Filled {
-			return true
-		}
-	}
-	return false
-}
-
 // catalog reads the source's catalog, as of its connection's snapshot.
 type catalog struct {
 	*config
 	pgclient.Conn
+	// text makes UTF-8 of what the server sends in its own encoding.
+	text *transcoder
 }
 
-// describeSQL describes the tables in the array oids. Sizes are measured for
-// all leaves, or only for those that the current transaction has attached.
-func (c catalog) describeSQL(oids string, measureAll bool) string {
-	return render("describe.sql", struct {
-		OIDs, Publication     string
-		Version               int
-		Measure, KeepIdentity bool
-	}{oids, c.object, c.Version(), measureAll, c.keepIdentity})
+// connect opens an ordinary connection. Our writes do not wait for a standby.
+func (c *config) connect(ctx context.Context) (catalog, error) {
+	conn, err := pgclient.ConnectPinned(ctx, c.conn)
+	if err != nil {
+		return catalog{}, err
+	}
+	if err := conn.Run(ctx, "SET synchronous_commit = local; SET default_transaction_read_only = off"); err != nil {
+		conn.Release()
+		return catalog{}, err
+	}
+	return catalog{config: c, Conn: conn, text: newTranscoder(conn)}, nil
 }
+
+// lockedSQL lists the tables that cannot be read now, a partition under its root.
+const lockedSQL = `SELECT DISTINCT coalesce(pg_partition_root(relation)::oid, relation) FROM pg_locks
+	WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
 
 // describe returns those of the tables that exist, in the order of their OIDs.
-func (c catalog) describe(ctx context.Context, oids ...oid) ([]*relation, error) {
-	list := strings.Trim(event.Marshal(append([]oid{}, oids...)), "[]")
-	rows, err := c.Rows(ctx, c.describeSQL("$1::oid[]", true)+" AND NOT c.relispartition ORDER BY c.oid", "{"+list+"}")
+// Describing a table takes its lock for a moment. One that a migration or VACUUM
+// FULL holds is not waited for, which would stop the stream, but listed as locked.
+func (c catalog) describe(ctx context.Context, oids ...oid) (described []*relation, locked []oid, err error) {
+	for {
+		rows, err := c.Rows(ctx, lockedSQL)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, row := range rows {
+			if id := parseOID(row[0]); slices.Contains(oids, id) {
+				locked = append(locked, id)
+			}
+		}
+		oids = slices.DeleteFunc(slices.Clone(oids), func(id oid) bool { return slices.Contains(locked, id) })
+		described, err = c.describeFree(ctx, oids)
+		if !pgclient.HasCode(err, codeLockTimeout) {
+			return described, locked, err
+		}
+		// Another table was locked since. A transaction of ours is a point's.
+		if c.TxStatus() == 'E' {
+			if err := c.Run(ctx, backToUnlocked); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+}
+
+func (c catalog) describeFree(ctx context.Context, oids []oid) ([]*relation, error) {
+	// A default may have no UTF-8 form, so the description comes as the server's own bytes.
+	rows, err := c.Rows(ctx, "SET LOCAL lock_timeout = '100ms'; SELECT encode(convert_to(d::text, current_setting('server_encoding')), 'hex') FROM ("+
+		render("tables", c.scope().With(oidArray(oids)))+") described(d)")
 	if pgclient.HasCode(err, "XX000", "42P01") {
 		return nil, fault.Transient(fmt.Errorf("a table changed while it was being described: %w", err))
 	}
-	relations := make([]*relation, len(rows))
-	for i := 0; i < len(rows) && err == nil; i++ {
-		err = json.Unmarshal([]byte(rows[i][0]), &relations[i])
+	if err != nil {
+		return nil, err
 	}
-	return relations, err
+	relations := make([]*relation, len(rows))
+	for i, row := range rows {
+		raw, err := hex.DecodeString(row[0])
+		if err != nil {
+			return nil, err
+		}
+		text, err := c.text.approximate(ctx, string(raw))
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal([]byte(text), &relations[i]); err != nil {
+			return nil, err
+		}
+		relations[i].judgeFitness()
+	}
+	return relations, nil
 }
 
 // eligible lists every table that a pattern could select.
@@ -153,21 +104,32 @@ func (c catalog) eligible(ctx context.Context) (map[oid]event.TableName, error) 
 	return names, err
 }
 
-// typeNames spells a type. One that has since been dropped is text.
-func (c catalog) typeNames(ctx context.Context, id oid, mod int32) (declared, base string, err error) {
-	rows, err := c.Rows(ctx, "SELECT format_type($1::oid, $2::int), "+render("base", "SELECT $1::oid, $2::int"), formatOID(id), strconv.Itoa(int(mod)))
+// emptySchemas lists the schemas that hold none of the tables.
+func (c catalog) emptySchemas(ctx context.Context, tables map[oid]event.TableName) (empty []string, err error) {
+	rows, err := c.Rows(ctx, "SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', $1, $2)", c.object, c.triggerSchema)
+	used := map[string]bool{}
+	for _, name := range tables {
+		used[name.Schema] = true
+	}
+	for _, row := range rows {
+		if !used[row[0]] {
+			empty = append(empty, row[0])
+		}
+	}
+	return empty, err
+}
+
+// spellType fills in what follows from a column's TypeOID and TypeMod. A type
+// that has since been dropped is text.
+func (c catalog) spellType(ctx context.Context, column *column) error {
+	rows, err := c.Rows(ctx, "SELECT format_type($1::oid, $2::int), "+render("base", "SELECT $1::oid, $2::int")+
+		", CASE WHEN $1::oid >= 16384 THEN "+render("delimiter", "$1::oid")+" END", formatOID(column.TypeOID), strconv.Itoa(int(column.TypeMod)))
 	if err != nil {
-		return "", "", err
+		return err
 	}
-	if rows[0][0] == rows[0][1] {
-		return rows[0][0], "", nil
+	column.Declared, column.Base, column.Delimiter = rows[0][0], rows[0][1], rows[0][2]
+	if column.Base == column.Declared {
+		column.Base = ""
 	}
-	return rows[0][0], rows[0][1], nil
+	return nil
 }
-
-func parseOID(text string) oid {
-	id, _ := strconv.ParseUint(text, 10, 32)
-	return oid(id)
-}
-
-func formatOID(id oid) string { return strconv.FormatUint(uint64(id), 10) }

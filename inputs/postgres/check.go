@@ -18,10 +18,6 @@ func (c *config) Check(ctx context.Context) (findings []delivery.Finding) {
 		}
 		findings = append(findings, delivery.Finding{Requirement: requirement, Found: found, Fix: fix})
 	}
-	advise := func(requirement, found string, met bool, fix string) {
-		add(requirement, found, met, fix)
-		findings[len(findings)-1].Advisory = true
-	}
 	conn, f, err := c.inspect(ctx)
 	defer conn.Release()
 	if add("source is reachable", pgclient.Place(c.conn), err == nil, fmt.Sprint(err)); err != nil {
@@ -35,13 +31,14 @@ func (c *config) Check(ctx context.Context) (findings []delivery.Finding) {
 	add("role may replicate", f.user, err == nil, fmt.Sprint(explainReplicationRefusal(err, f.user)))
 	add("replication slot exists or is free", fmt.Sprint(f.freeSlots, " free"), f.slot != nil || f.freeSlots > 0, "ALTER SYSTEM SET max_replication_slots = 20; -- and restart the server")
 
-	steps, tables, err := c.plan(ctx, conn, f)
+	steps, today, err := c.plan(ctx, conn, f)
+	tables := today.described
 	if add("tables can be followed", fmt.Sprint(len(tables), " selected"), err == nil, fmt.Sprint(err)); err != nil {
 		return findings
 	}
 	var needed []step
 	for _, s := range steps {
-		if !s.optional {
+		if !s.optional && !s.upgrades {
 			needed = append(needed, s)
 		}
 	}
@@ -53,10 +50,11 @@ func (c *config) Check(ctx context.Context) (findings []delivery.Finding) {
 	} else {
 		add("role has its rights", fmt.Sprint(len(lacking), " missing"), len(lacking) == 0, strings.Join(lacking, " "))
 	}
-	advise("event triggers record DDL", fmt.Sprint("installed: ", f.Triggers != ""), f.Triggers != "" || f.superuser && !c.manual, "have a superuser run the output of `varve setup CONFIG --print`")
-	limit, _ := conn.Value(ctx, "SHOW max_slot_wal_keep_size") // It only goes into advice.
-	advise("a stopped varve cannot fill the disk", "max_slot_wal_keep_size = "+limit, limit != "-1", "ALTER SYSTEM SET max_slot_wal_keep_size = '100GB'; -- beyond it there is a gap")
-	return findings
+	advice, err := conn.advice(ctx, f, today)
+	if err != nil {
+		add("source's settings can be read", "no", false, err.Error())
+	}
+	return append(findings, advice...)
 }
 
 // lackingRights lists the statements that would give the role what it needs.
@@ -87,7 +85,7 @@ func (c catalog) lackingRights(ctx context.Context, f *facts, tables []*relation
 				need(!maySelect, "GRANT SELECT ON "+t.ident()+" TO "+user+";")
 				need(filtered, "ALTER ROLE "+user+" BYPASSRLS;")
 			}
-			need(!owns && !c.manual && len(c.planTable(t)) > 0, "GRANT "+owner+" TO "+user+";")
+			need(!owns && !c.manual && len(c.planTable(f, t)) > 0, "GRANT "+owner+" TO "+user+";")
 		}
 	}
 	return fixes, nil

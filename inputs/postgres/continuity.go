@@ -56,7 +56,7 @@ func restored(slot string) error {
 func (c *config) checkIdentity(m *memory, f *facts) error {
 	switch {
 	case m.baseline.Server != f.server:
-		return fault.Gap(fmt.Sprintf("the source is another server or database than the one whose slot %s the target was filled from. If the dsn is wrong, correct it", c.object))
+		return fault.Gap(fmt.Sprintf("the source is another server or database than the one whose slot %s the target was filled from. If the dsn is wrong, correct it; if this is a copy that is not to be followed, `varve remove CONFIG --yes` cleans it", c.object))
 	case f.slot == nil:
 		return fault.Gap(fmt.Sprintf("the replication slot %s no longer exists, so the changes since the stored position are lost", c.object))
 	case f.slot.lost:
@@ -69,6 +69,8 @@ func (c *config) checkIdentity(m *memory, f *facts) error {
 		return fault.Gap(fmt.Sprintf("the schema %s, which belongs with the slot of that name, was dropped or made again", c.object))
 	case f.Publication != m.baseline.Publication:
 		return fault.Gap(fmt.Sprintf("the publication %s was dropped, so the slot of that name cannot give the changes since", c.object))
+	case m.baseline.Pool != "" && f.Pool != m.baseline.Pool:
+		return fault.Gap(fmt.Sprintf("one of the publications %[1]s__pool… was dropped, so the slot %[1]s cannot give the changes since", c.object))
 	}
 	return nil
 }

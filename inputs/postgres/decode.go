@@ -26,9 +26,17 @@ type current struct {
 	// replay. Those up to stored were sent in an earlier session.
 	ordinal, stored uint64
 
-	rewrites   map[oid]evidence
-	born       oid
-	bornPrefix string
+	rewrites map[oid]evidence
+	held     []heldChange
+	born     bornRows
+}
+
+// bornRows says which logical messages hold the rows that a table was created with.
+type bornRows struct {
+	table  oid
+	prefix string
+	// inUTF8 is set in format 1. Otherwise they are in the database's encoding.
+	inUTF8 bool
 }
 
 // streamUntil decodes until everything committed before stop has been sent. If
@@ -72,7 +80,7 @@ func (r *run) reach(to lsn) error {
 	}
 	r.stream.mayConfirm.Store(true)
 	if r.advance(to) {
-		return r.feed.Commit(r.cursor)
+		return r.feed.Commit(r.here())
 	}
 	return nil
 }
@@ -130,7 +138,9 @@ func (r *run) decode(ctx context.Context, data []byte) error {
 		if len(data) < 18 {
 			return errShortMessage
 		}
-		if r.tx.open = false; r.tx.LSN == r.LSN {
+		r.finishNotes()
+		r.tx.open = false
+		if r.tx.LSN == r.LSN {
 			r.Counted = false
 		}
 		return r.reach(lsn(binary.BigEndian.Uint64(data[10:])))
@@ -143,14 +153,14 @@ func (r *run) decode(ctx context.Context, data []byte) error {
 	}
 	switch m := parsed.(type) {
 	case *pglogrepl.RelationMessage:
-		r.wire[m.RelationID] = &wireTable{RelationMessage: m, fresh: true}
+		return r.learnLayout(ctx, m)
 	case *pglogrepl.TruncateMessage:
 		if r.count() {
 			r.moveToMessage()
 			r.truncate(m.RelationIDs)
 		}
 	case *pglogrepl.LogicalDecodingMessage:
-		if m.Transactional && r.tx.bornPrefix != "" && m.Prefix == r.tx.bornPrefix && r.count() {
+		if m.Transactional && r.tx.born.prefix != "" && m.Prefix == r.tx.born.prefix && r.count() {
 			return r.sendBornRow(ctx, string(m.Content))
 		}
 	}
@@ -188,18 +198,17 @@ func (r *run) decodeRow(ctx context.Context, data []byte) error {
 		if err != nil || len(fields) != 2 {
 			return errShortMessage
 		}
-		if isNew {
-			r.moveToMessage()
-		}
-		return r.readNote(fields[1].text, !isNew)
+		return r.readNote(ctx, fields[1].text, isNew)
 	case !isNew:
 		w.fresh = false
 		return nil
+	case w.Namespace == r.object && r.baseline.PoolSince == 0 && data[0] == 'U':
+		return r.readHeartbeat(ctx, string(data[5:]))
 	case w.Namespace == r.triggerSchema || w.Namespace == r.object:
 		return nil
 	}
 	if r.byLeaf[w.RelationID] != nil {
-		if err := r.feed.Room(ctx, r.here); err != nil {
+		if err := r.roomForRow(ctx); err != nil {
 			return err
 		}
 	}
@@ -216,7 +225,18 @@ func (r *run) decodeRow(ctx context.Context, data []byte) error {
 		r.keep(t)
 	}
 	r.moveToMessage()
-	r.sendRow(t, e)
+	return r.sendRow(ctx, t, e)
+}
+
+// readHeartbeat looks for the source's format in an update of the replication's row.
+func (r *run) readHeartbeat(ctx context.Context, body string) error {
+	fields, _, err := r.readTuple(body)
+	if err != nil || len(fields) < 2 {
+		return errShortMessage
+	}
+	if format, _ := strconv.Atoi(fields[1].text); format >= 2 {
+		return r.switchToPool(ctx)
+	}
 	return nil
 }
 
@@ -236,7 +256,9 @@ func (r *run) readImages(w *wireTable, op byte, body string) (*event.Event, erro
 			case f.kind == 'u' || kind == 'K' && w.Columns[i].Flags&1 == 0:
 				image.Values[at].Form = event.Unavailable
 			case f.kind == 't':
-				image.Values[at] = pgtext.Decode(&w.shape.Columns[at].Type, f.text)
+				image.Values[at] = w.shape.decode(at, f.text)
+			case kind != 'N' && w.shape.nullInOldRow != nil:
+				image.Values[at] = w.shape.nullInOldRow[at]
 			}
 		}
 		if body = rest; kind == 'N' {
@@ -297,11 +319,11 @@ func (r *run) readTuple(body string) (fields []wireField, rest string, err error
 }
 
 func (r *run) sendBornRow(ctx context.Context, record string) error {
-	t := r.byLeaf[r.tx.born]
+	t := r.byLeaf[r.tx.born.table]
 	if t == nil {
 		return nil
 	}
-	if err := r.feed.Room(ctx, r.here); err != nil {
+	if err := r.roomForRow(ctx); err != nil {
 		return err
 	}
 	fields := pgtext.AppendRecordFields(nil, record)
@@ -318,18 +340,12 @@ func (r *run) sendBornRow(ctx context.Context, record string) error {
 		r.keep(t)
 	}
 	r.moveToMessage()
-	r.sendRow(t, &event.Event{Op: event.Insert, After: r.shapeOf(t).image(fields)})
-	return nil
-}
-
-func (s *shape) image(fields []pgtext.Field) event.Image {
-	values := make([]event.Value, len(s.names))
-	for i := range values {
-		if !fields[i].Null {
-			values[i] = pgtext.Decode(&s.Columns[i].Type, fields[i].Text)
-		}
+	e := &event.Event{Op: event.Insert, After: r.shapeOf(t).image(fields)}
+	if r.tx.born.inUTF8 {
+		r.sendConvertedRow(t, e)
+		return nil
 	}
-	return event.Image{Names: s.names, Values: values}
+	return r.sendRow(ctx, t, e)
 }
 
 // Locate implements emit.Cursor.

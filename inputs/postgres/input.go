@@ -23,7 +23,7 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Streams the row and schema changes of PostgreSQL 14 to 18.").
-		Description("The input prepares the source itself: a publication, a replication slot, `REPLICA IDENTITY FULL`, and event triggers where its role may create them.").
+		Description("The input prepares the source itself: publications, a replication slot, `REPLICA IDENTITY FULL`, and event triggers where its role may create them.").
 		Field(service.NewStringField(fieldDSN).Secret().Example("postgres://varve@db.example.com/shop?sslmode=verify-full").
 			Description("The source, as a libpq URL or keyword string. `PG*` variables and `.pgpass` fill in what it leaves out.")).
 		Fields(selection.Fields(true)...).

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,16 +29,27 @@ type run struct {
 	fields     []wireField
 	tx         current
 	continuity continuity
-	here       func() delivery.Mark
+	// here saves what has changed, and marks a point at which a window may end.
+	here func() delivery.Mark
+
+	// unsaved holds the OIDs of the tables whose records have changed.
+	unsaved map[oid]bool
 
 	surveyDue atomic.Bool
+	// surveyPostponed has the watcher call for a survey at its next look.
+	surveyPostponed atomic.Bool
+	// contended holds what a survey's steps have met, by their purposes.
+	contended map[string]*contention
 }
 
 // Run implements delivery.Source.
 func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
-	r := &run{source: s, feed: feed, from: from, byLeaf: map[oid]*table{}, wire: map[oid]*wireTable{}}
+	r := &run{source: s, feed: feed, from: from, byLeaf: map[oid]*table{}, wire: map[oid]*wireTable{}, unsaved: map[oid]bool{}, contended: map[string]*contention{}}
 	r.out = emit.New(feed, r, &r.Tally, from.OnDivergence, s.log)
-	r.here = func() delivery.Mark { return r.cursor }
+	r.here = func() delivery.Mark {
+		r.saveTables()
+		return r.cursor
+	}
 	if r.memory, err = recall(from.Stored); err != nil {
 		return err
 	}
@@ -72,45 +82,62 @@ func (r *run) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.stream.start(ctx, r.object); err != nil {
+	if err := r.stream.start(ctx, r.object, r.streamedPublications(), r.baseline.PoolSince); err != nil {
 		return err
 	}
 	if r.from.Repeat {
 		return r.explainStream(ctx, r.streamUntil(ctx, 0))
 	}
+	f, err := r.catalog.facts(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	awaitUpgrade := r.upgrade(ctx, f)
+	defer awaitUpgrade()
+	defer cancel()
+
 	settled := false
 	if first != nil {
 		if settled, err = r.settle(ctx, first); err != nil {
 			return err
 		}
 	}
+	return r.explainStream(ctx, r.follow(ctx, settled))
+}
+
+// follow streams, and surveys whenever the catalog may have changed. settled
+// means that a point has just left nothing to do.
+func (r *run) follow(ctx context.Context, settled bool) error {
 	for {
 		r.surveyDue.Store(false)
 		if err := r.catchUp(ctx); err != nil {
-			return r.explainStream(ctx, err)
+			return err
 		}
 		if r.settings.StopAtEnd && settled && !r.snapshotsDue() {
 			return nil
 		}
-		due, err := r.survey(ctx)
+		found, err := r.survey(ctx)
 		switch {
 		case err != nil:
-		case due:
+		case found.due:
 			settled, err = r.settleAtNewPoint(ctx)
-		case r.settings.StopAtEnd:
+			settled = settled && !found.postponed
+		case r.settings.StopAtEnd && !found.postponed:
 			return nil
 		default:
+			r.surveyPostponed.Store(found.postponed)
 			err = r.streamUntil(ctx, 0)
 		}
 		if err != nil {
-			return r.explainStream(ctx, err)
+			return err
 		}
 	}
 }
 
 // explainStream looks for a gap behind an error of the stream.
 func (r *run) explainStream(ctx context.Context, err error) error {
-	if err == nil || fault.IsTransient(err) || errors.Is(err, fault.ErrGap) || ctx.Err() != nil {
+	if err == nil || fault.IsTransient(err) || errors.Is(err, fault.ErrGap) || errors.Is(err, delivery.ErrRestart) || ctx.Err() != nil {
 		return err
 	}
 	if f, factsErr := r.catalog.facts(ctx); factsErr == nil {
@@ -152,72 +179,11 @@ func (r *run) catchUp(ctx context.Context) error {
 // interlude stands in for a transaction that commits now.
 func (r *run) interlude(ctx context.Context, now time.Time, act func()) error {
 	r.tx = current{commit: event.FormatTime(now)}
-	return r.out.Interlude(ctx, act)
+	return r.out.Interlude(ctx, func() {
+		act()
+		r.saveTables()
+	})
 }
-
-func (r *run) shapeOf(t *table) *shape {
-	if t.shape == nil {
-		t.shape = t.define(r.version)
-	}
-	return t.shape
-}
-
-func (r *run) announce(t *table, snapshot bool) {
-	t.announced = r.shapeOf(t).Table
-	r.out.Announce(t.TableName, t.announced, snapshot)
-}
-
-func (r *run) sendRow(t *table, e *event.Event) {
-	r.out.Row(t.TableName, t.announced, r.shapeOf(t).Table, e)
-	t.announced = e.Definition
-}
-
-// keep stores a table's record with the current window.
-func (r *run) keep(t *table) {
-	t.shape, r.tables[t.OID] = nil, t
-	r.index(t)
-	r.out.Note(tableNote+formatOID(t.OID), event.Marshal(t))
-}
-
-func (r *run) keepBaseline() {
-	r.out.Note(baselineNote, event.Marshal(r.baseline))
-}
-
-func (r *run) forget(t *table) {
-	r.unindex(t)
-	delete(r.tables, t.OID)
-	r.out.Note(tableNote+formatOID(t.OID), "")
-}
-
-func (r *run) index(t *table) {
-	if t.Status == following {
-		r.Started, r.byLeaf[t.OID] = true, t
-		for _, l := range t.Leaves {
-			r.byLeaf[l.OID] = t
-		}
-	}
-	r.feed.ShowDiverged(t.TableName, t.Diverged != "")
-}
-
-func (r *run) unindex(t *table) {
-	delete(r.byLeaf, t.OID)
-	for _, l := range t.Leaves {
-		delete(r.byLeaf, l.OID)
-	}
-}
-
-// tablesWhere lists tables in the order of their OIDs, as every replay must.
-func (m *memory) tablesWhere(wanted func(*table) bool) (tables []*table) {
-	for _, t := range m.tables {
-		if wanted(t) {
-			tables = append(tables, t)
-		}
-	}
-	slices.SortFunc(tables, func(a, b *table) int { return int(int64(a.OID) - int64(b.OID)) })
-	return tables
-}
-
-func isFollowing(t *table) bool { return t.Status == following }
 
 func (r *run) snapshotsDue() bool {
 	return len(r.tablesWhere(func(t *table) bool { return t.Status == waiting || t.Resync && t.published() })) > 0

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -18,40 +19,66 @@ import (
 
 // point is an open transaction that sees exactly what was committed before lsn.
 type point struct {
-	catalog
+	*reader
 	lsn  lsn
 	time time.Time
 }
 
+// A point's transaction goes back to this savepoint to give up its locks.
+const (
+	setUnlocked    = "SAVEPOINT unlocked"
+	backToUnlocked = "ROLLBACK TO unlocked"
+)
+
 func (p *point) release() {
 	if p != nil {
-		p.Release()
+		p.reader.release()
 	}
+}
+
+// createSlot makes a slot on a replication connection. That waits for the open
+// transactions, but holds nothing that others could wait for in turn.
+func (c *config) createSlot(ctx context.Context, conn pgclient.Conn, slot string, temporary bool) (pglogrepl.CreateReplicationSlotResult, error) {
+	action := "EXPORT_SNAPSHOT"
+	if !temporary && conn.Version() >= 17 {
+		action = "(SNAPSHOT 'export', FAILOVER)"
+	}
+	slow := time.AfterFunc(3*time.Second, func() {
+		c.log.Info("Waiting for the source's open transactions to end, prepared ones included, to make a replication slot")
+	})
+	defer slow.Stop()
+	made, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn, slot, "pgoutput",
+		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: action, Mode: pglogrepl.LogicalReplication})
+	if err = pgclient.Explain(err); pgclient.HasCode(err, "53400") {
+		return made, noFreeSlot("for a snapshot, which needs one for a moment")
+	} else if err != nil {
+		return made, fmt.Errorf("creating the replication slot %s: %w", slot, err)
+	}
+	return made, nil
+}
+
+// makeSlot makes the replication's slot for `varve setup`.
+func (c *config) makeSlot(ctx context.Context) error {
+	conn, err := pgclient.ConnectPinned(ctx, replicationConfig(c.conn))
+	if err != nil {
+		return explainReplicationRefusal(err, c.conn.User)
+	}
+	defer conn.Release()
+	_, err = c.createSlot(ctx, conn, c.object, false)
+	return err
 }
 
 // newPoint makes a slot on a replication connection, and imports its snapshot.
 func (r *run) newPoint(ctx context.Context, conn pgclient.Conn, slot string, temporary bool) (*point, error) {
-	action := "EXPORT_SNAPSHOT"
-	if !temporary && r.version >= 17 {
-		action = "(SNAPSHOT 'export', FAILOVER)"
-	}
-	slow := time.AfterFunc(3*time.Second, func() {
-		r.log.Info("Waiting for the source's open transactions to end, prepared ones included, to take a snapshot")
-	})
-	made, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn, slot, "pgoutput",
-		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: action, Mode: pglogrepl.LogicalReplication})
-	slow.Stop()
-	if err = pgclient.Explain(err); pgclient.HasCode(err, "53400") {
-		return nil, noFreeSlot("for a snapshot, which needs one for a moment")
-	} else if err != nil {
-		return nil, fmt.Errorf("creating the replication slot %s: %w", slot, err)
-	}
-	p := &point{lsn: parseLSN(made.ConsistentPoint)}
-	if p.catalog, err = r.connect(ctx); err != nil {
+	made, err := r.createSlot(ctx, conn, slot, temporary)
+	if err != nil {
 		return nil, err
 	}
-	now, err := p.Value(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+pgclient.Literal(made.SnapshotName)+
-		"; SELECT (extract(epoch FROM now()) * 1e6)::bigint")
+	p := &point{lsn: parseLSN(made.ConsistentPoint)}
+	if p.reader, err = r.beginReading(ctx, made.SnapshotName); err != nil {
+		return nil, err
+	}
+	now, err := p.Value(ctx, setUnlocked+"; SELECT (extract(epoch FROM now()) * 1e6)::bigint")
 	if err != nil {
 		p.release()
 		return nil, err
@@ -62,7 +89,7 @@ func (r *run) newPoint(ctx context.Context, conn pgclient.Conn, slot string, tem
 }
 
 func (r *run) settleAtNewPoint(ctx context.Context) (bool, error) {
-	conn, err := pgclient.Connect(ctx, replicationConfig(r.conn))
+	conn, err := pgclient.ConnectPinned(ctx, replicationConfig(r.conn))
 	if err != nil {
 		return false, explainReplicationRefusal(err, r.conn.User)
 	}
@@ -92,21 +119,20 @@ func (r *run) settle(ctx context.Context, p *point) (bool, error) {
 	}
 	f, err := p.facts(ctx)
 	if err != nil {
-		return false, err
+		return false, p.explain(err)
 	}
 	if f.Triggers == "" {
 		r.out.Mention(withoutTriggers)
 	}
-	// Locks on the catalog's tables are not kept for the length of the snapshot.
-	if err := p.Run(ctx, "SAVEPOINT unlocked"); err != nil {
-		return false, err
-	}
-	_, described, err := r.candidates(ctx, p.catalog, r.selection)
+	found, err := r.takeInventory(ctx, p.catalog, r.selection)
 	if err != nil {
+		return false, p.explain(err)
+	}
+	if err := r.mentionHeirs(ctx, found); err != nil {
 		return false, err
 	}
 	var unread []*table
-	if err := r.interlude(ctx, p.time, func() { unread = r.reconcile(f, described) }); err != nil {
+	if err := r.interlude(ctx, p.time, func() { unread = r.reconcile(f, found) }); err != nil {
 		return false, err
 	}
 	if r.out.Halt != nil {
@@ -117,29 +143,41 @@ func (r *run) settle(ctx context.Context, p *point) (bool, error) {
 			return false, err
 		}
 	}
-	return !r.snapshotsDue(), nil
+	return !r.snapshotsDue() && len(found.locked) == 0, nil
 }
 
-// snapshot reads a table at the point, or leaves it waiting if it has been
-// altered since: a rewritten or truncated table looks empty to older snapshots.
+// snapshot reads a table at the point, or leaves it waiting for another.
 func (r *run) snapshot(ctx context.Context, p *point, t *table) error {
-	// Unlike LOCK TABLE, a query takes the lock with no more than column rights.
-	err := p.Run(ctx, "ROLLBACK TO unlocked; SELECT FROM "+t.ownRows()+" LIMIT 0")
-	var today []*relation
-	if err == nil {
-		today, err = r.catalog.describe(ctx, t.OID)
-	}
-	if pgclient.HasCode(err, "42P01", "3F000") || err == nil && (len(today) == 0 || today[0].outline(true) != t.outline(true)) {
-		r.log.Infof("%s was altered before its snapshot could be read, and gets a new one", t.TableName)
-		return nil
-	}
-	if err == nil {
+	readable, err := r.lockAsItWas(ctx, p, t)
+	if readable {
 		err = r.copyRows(ctx, p, t)
 	}
-	if pgclient.HasCode(err, "42501") {
+	switch err = p.explain(err); {
+	case pgclient.HasCode(err, codeNoRight):
 		return fmt.Errorf("cannot read all of %s for its snapshot: %w. The role needs SELECT on it, and BYPASSRLS if it has row-level security", t.TableName, err)
+	case errors.Is(err, errGaveWay):
+		return fmt.Errorf("the snapshot of %s must start again: %w", t.TableName, err)
 	}
 	return err
+}
+
+// lockAsItWas locks a table for reading, and reports whether it is still as it
+// was at the point: a rewritten or truncated table looks empty to older snapshots.
+func (r *run) lockAsItWas(ctx context.Context, p *point, t *table) (bool, error) {
+	// Unlike LOCK TABLE, a query takes the lock with no more than column rights.
+	err := p.Run(ctx, backToUnlocked+"; SET LOCAL lock_timeout = '100ms'; SELECT FROM "+t.ownRows()+" LIMIT 0")
+	var today []*relation
+	if err == nil {
+		today, _, err = r.catalog.describe(ctx, t.OID)
+	}
+	if err != nil && !pgclient.HasCode(err, "42P01", "3F000", codeLockTimeout) {
+		return false, err
+	}
+	if len(today) == 0 || today[0].outline(true) != t.outline(true) {
+		r.log.Infof("%s was altered before its snapshot could be read, or is locked, and gets a new one", t.TableName)
+		return false, nil
+	}
+	return true, nil
 }
 
 // ownRows leaves inheritance children out, which are tables of their own.
@@ -150,20 +188,17 @@ func (r *relation) ownRows() string {
 	return "ONLY " + r.ident()
 }
 
-func (r *relation) copySQL(names []string) string {
+// copySQL reads columns in the database's own encoding. The transcoder says why.
+func (r *relation) copySQL(names []string, encoding string) string {
 	columns := make([]string, len(names))
 	for i, name := range names {
 		columns[i] = pgclient.Ident(name)
 	}
-	return "COPY (SELECT " + strings.Join(columns, ", ") + " FROM " + r.ownRows() + ") TO STDOUT"
+	return "COPY (SELECT " + strings.Join(columns, ", ") + " FROM " + r.ownRows() + ") TO STDOUT (ENCODING " + pgclient.Literal(encoding) + ")"
 }
 
 func (r *run) copyRows(ctx context.Context, p *point, t *table) error {
-	leaves := make([]string, len(t.Leaves))
-	for i, l := range t.Leaves {
-		leaves[i] = formatOID(l.OID)
-	}
-	estimate, err := p.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint FROM pg_class WHERE oid = ANY ($1::oid[])", "{"+strings.Join(leaves, ",")+"}")
+	estimate, err := p.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint FROM pg_class WHERE oid = ANY ("+oidArray(t.leafOIDs())+")")
 	if err != nil {
 		return err
 	}
@@ -172,7 +207,7 @@ func (r *run) copyRows(ctx context.Context, p *point, t *table) error {
 	before := r.cursor.Checkpoint()
 	c.unfinished = func() delivery.Mark { return c.meter.Mark(before) }
 	r.tx = current{commit: event.FormatTime(p.time)}
-	if _, err := p.CopyTo(ctx, c, t.copySQL(c.shape.names)); c.err != nil {
+	if _, err := p.CopyTo(ctx, c, t.copySQL(c.shape.names, p.text.encoding)); c.err != nil {
 		return c.err
 	} else if err != nil {
 		return pgclient.Explain(err)
@@ -185,7 +220,7 @@ func (r *run) copyRows(ctx context.Context, p *point, t *table) error {
 		t.Status, t.Resync, r.Counted = following, false, false
 		r.Step++
 		r.keep(t)
-		return r.cursor
+		return r.here()
 	})
 }
 
@@ -210,7 +245,9 @@ func (c *copier) Write(line []byte) (int, error) {
 		return 0, c.err
 	}
 	c.run.Step++
-	c.run.sendRow(c.table, &event.Event{Op: event.Insert, Snapshot: true, After: c.shape.image(c.fields)})
+	if c.err = c.run.sendRow(c.ctx, c.table, &event.Event{Op: event.Insert, Snapshot: true, After: c.shape.image(c.fields)}); c.err != nil {
+		return 0, c.err
+	}
 	c.meter.Count()
 	return len(line), nil
 }

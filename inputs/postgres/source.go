@@ -20,29 +20,16 @@ type source struct {
 	version int
 	// delivered mirrors the source's own record that a target has a history.
 	delivered atomic.Bool
-}
 
-// connect opens an ordinary connection. Our writes do not wait for a standby.
-func (c *config) connect(ctx context.Context) (catalog, error) {
-	conn, err := pgclient.Connect(ctx, c.conn)
-	if err != nil {
-		return catalog{}, err
-	}
-	settings := "SET synchronous_commit = local; SET row_security = off; SET idle_session_timeout = 0; SET default_transaction_read_only = off"
-	if conn.Version() >= 17 {
-		settings += "; SET transaction_timeout = 0"
-	}
-	if conn.Version() >= 14 {
-		if err = conn.Run(ctx, settings); err != nil {
-			conn.Release()
-		}
-	}
-	return catalog{c, conn}, err
+	// stored is the position that every output has, and storedMore signals that it has risen.
+	stored     atomic.Uint64
+	storedMore chan struct{}
+	clearance  clearance
 }
 
 // Open implements delivery.Server.
 func (c *config) Open(ctx context.Context) (_ delivery.Source, err error) {
-	s := &source{config: c}
+	s := &source{config: c, storedMore: make(chan struct{}, 1)}
 	if s.catalog, err = c.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -57,6 +44,9 @@ func (c *config) Open(ctx context.Context) (_ delivery.Source, err error) {
 		return nil, err
 	}
 	if err := s.catalog.checkServer(f); err != nil {
+		return nil, err
+	}
+	if err := s.catalog.repairAfterMajorUpgrade(ctx, f); err != nil {
 		return nil, err
 	}
 	if s.stream, err = connectStream(ctx, c.conn); err != nil {
@@ -115,13 +105,48 @@ func (s *source) Confirm(ctx context.Context, end delivery.Checkpoint) error {
 		}
 		s.delivered.Store(true)
 	}
-	s.stream.confirm(at.LSN)
+	s.noteStored(at.LSN)
 	return nil
+}
+
+func (s *source) noteStored(position lsn) {
+	s.stored.Store(uint64(position))
+	select {
+	case s.storedMore <- struct{}{}:
+	default:
+	}
+}
+
+// confirmStored lets the stream confirm as much of what is stored as is safe. It
+// is called by the run's watcher, and after that has ended by Close.
+func (s *source) confirmStored(ctx context.Context, conn catalog) error {
+	cleared, err := s.clearance.advance(ctx, conn, lsn(s.stored.Load()))
+	s.stream.confirm(cleared)
+	return err
+}
+
+// confirmLast confirms the last windows, if the server answers soon. If not, the next session does.
+func (s *source) confirmLast() {
+	if !s.stream.started || lsn(s.stored.Load()) <= s.clearance.cleared {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	conn := s.catalog
+	if conn.IsClosed() {
+		var err error
+		if conn, err = s.connect(ctx); err != nil {
+			return
+		}
+		defer conn.Release()
+	}
+	_ = s.confirmStored(ctx, conn)
 }
 
 // Close implements delivery.Source.
 func (s *source) Close() {
 	if s.stream != nil {
+		s.confirmLast()
 		s.stream.close()
 	}
 	s.catalog.Release()

@@ -31,7 +31,7 @@ func (r *run) start(ctx context.Context) (*point, error) {
 		return nil, r.deliveredElsewhere()
 	}
 	r.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
-	r.stream.confirm(r.LSN)
+	r.noteStored(r.LSN)
 	if r.from.Repeat {
 		return nil, nil
 	}
@@ -47,7 +47,16 @@ func (r *run) start(ctx context.Context) (*point, error) {
 	if err := r.catalog.apply(ctx, r.catalog.planObjects(f)); err != nil {
 		return nil, err
 	}
-	if err := r.interlude(ctx, time.Now(), func() { r.patch(today); r.takeRequests() }); err != nil {
+	moneyScale, err := r.catalog.moneyScale(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = r.interlude(ctx, time.Now(), func() {
+		r.patch(today.described)
+		r.rescaleMoney(moneyScale)
+		r.takeRequests()
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, t := range r.tablesWhere(isFollowing) {
@@ -63,17 +72,10 @@ func (r *run) start(ctx context.Context) (*point, error) {
 	return nil, r.feed.Announce(ctx, r.cursor)
 }
 
-func (c catalog) checkOptions(f *facts) error {
-	if !f.wrongOptions {
-		return nil
-	}
-	return fmt.Errorf("someone has changed what the publication %[1]s publishes, so changes may be missing. Run `varve resync CONFIG`. "+
-		"Or run ALTER PUBLICATION %[1]s SET (%[2]s); and start again, which marks every table as diverged", c.object, c.publicationOptions())
-}
-
 func (c *config) deliveredElsewhere() error {
 	return fault.Gap(fmt.Sprintf("the target is empty, but the replication %q has delivered changes elsewhere, and its slot %s cannot give them again. "+
-		"If the output is wrong, correct it; a second target needs a replication with a name of its own", c.settings.Name, c.object))
+		"If the output is wrong, correct it; a second target needs a replication with a name of its own. "+
+		"If this is a restored copy that is not to be followed, `varve remove CONFIG --yes` cleans it", c.settings.Name, c.object))
 }
 
 // startAnew starts the replication at the slot's position: for the first time,
@@ -90,8 +92,8 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 		return nil, noFreeSlot("for " + r.object)
 	}
 	steps, slotSteps := r.catalog.planObjects(f), r.catalog.planSlot(f, r.Started && !r.manual)
-	for _, t := range today {
-		steps = append(steps, r.planTable(t)...)
+	for _, t := range today.described {
+		steps = append(steps, r.catalog.planTable(f, t)...)
 	}
 	if r.manual {
 		steps = append(steps, slotSteps...)
@@ -103,6 +105,7 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 		return nil, err
 	}
 	var first *point
+	poolIsOlder := len(slotSteps) > 0 && f.format >= 2
 	if len(slotSteps) > 0 {
 		if first, err = r.newPoint(ctx, r.stream.Conn, r.object, false); err != nil {
 			return nil, err
@@ -114,14 +117,21 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	if f.slot == nil {
 		return first, fault.Transient(fmt.Errorf("the new slot %s has been dropped", r.object))
 	}
+	moneyScale, err := r.catalog.moneyScale(ctx)
+	if err != nil {
+		return first, err
+	}
 	if r.LSN != 0 {
 		r.Epoch++
 	}
 	r.cursor = cursor{Epoch: r.Epoch, LSN: f.slot.confirmed, Tally: emit.Tally{Transactions: r.Transactions}, Started: r.Started}
 	r.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
 	return first, r.interlude(ctx, time.Now(), func() {
-		r.findAgain(today)
-		r.baseline = baseline{Format: formatVersion, Server: f.server, Instance: f.instance, versions: f.versions, Selection: r.selection}
+		r.findAgain(today.described)
+		r.baseline = baseline{Server: f.server, Instance: f.instance, versions: f.versions, Selection: r.selection, MoneyScale: &moneyScale}
+		if poolIsOlder {
+			r.baseline.PoolSince = f.slot.confirmed
+		}
 		r.keepBaseline()
 	})
 }
@@ -168,19 +178,58 @@ func (r *run) acceptGap(ctx context.Context, gap error) error {
 
 // checkSelection refuses a new selection that cannot work, before anything is
 // changed. It returns today's state of the tables, if the selection is new.
-func (r *run) checkSelection(ctx context.Context, f *facts) ([]*relation, error) {
+func (r *run) checkSelection(ctx context.Context, f *facts) (inventory, error) {
 	if r.baseline.Server != "" && r.baseline.Settled && r.selection.Equal(r.baseline.Selection) {
-		return nil, nil
+		return inventory{}, nil
 	}
-	names, today, err := r.candidates(ctx, r.catalog, r.selection)
+	today, err := r.takeWholeInventory(ctx)
 	if err != nil {
-		return nil, err
+		return today, err
+	}
+	if err := r.checkPatterns(ctx, today); err != nil {
+		return today, err
+	}
+	for _, t := range today.described {
+		if known := r.tables[t.OID]; known == nil || known.Status == left && !known.Resync {
+			if why := r.refusal(t, f.Triggers != "" || f.superuser); why != "" {
+				return today, fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, why)
+			}
+		}
+	}
+	return today, nil
+}
+
+// takeWholeInventory waits until it has described every table, though not all at one moment.
+func (r *run) takeWholeInventory(ctx context.Context) (inventory, error) {
+	today, err := r.takeInventory(ctx, r.catalog, r.selection)
+	for round := 0; err == nil && len(today.locked) > 0; round++ {
+		name := today.names[today.locked[0]]
+		if round%100 == 4 {
+			r.log.Infof("Waiting to describe %s: %v", name, errLocked)
+		}
+		if err := fault.Sleep(ctx, lockRetryPause); err != nil {
+			return today, fmt.Errorf("cannot describe %s: %w", name, errLocked)
+		}
+		var more []*relation
+		more, today.locked, err = r.catalog.describe(ctx, today.locked...)
+		today.described = append(today.described, more...)
+	}
+	return today, err
+}
+
+func (r *run) checkPatterns(ctx context.Context, today inventory) error {
+	emptySchemas, err := r.catalog.emptySchemas(ctx, today.names)
+	if err != nil {
+		return err
 	}
 	var candidates []selection.Candidate
-	for _, name := range names {
+	for _, schema := range emptySchemas {
+		candidates = append(candidates, selection.Candidate{Name: event.TableName{Schema: schema}})
+	}
+	for _, name := range today.names {
 		candidates = append(candidates, selection.Candidate{Name: name})
 	}
-	known := slices.Clone(today)
+	known := slices.Clone(today.described)
 	for _, t := range r.tables {
 		asSelected := t.clone()
 		asSelected.TableName = t.SelectedAs
@@ -193,17 +242,7 @@ func (r *run) checkSelection(ctx context.Context, f *facts) ([]*relation, error)
 		}
 		candidates = append(candidates, c)
 	}
-	if err := r.selection.CheckMatched(r.baseline.Selection, candidates); err != nil {
-		return nil, err
-	}
-	for _, t := range today {
-		if known := r.tables[t.OID]; known == nil || known.Status == left && !known.Resync {
-			if why := r.refusal(t, f.Triggers != "" || f.superuser); why != "" {
-				return nil, fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, why)
-			}
-		}
-	}
-	return today, nil
+	return r.selection.CheckMatched(r.baseline.Selection, candidates)
 }
 
 // patch takes a changed selection into use at the cursor.
@@ -237,10 +276,13 @@ func (r *run) patchColumns(t *table, now *relation) {
 		for _, c := range now.Columns {
 			if old := next.earlier(c); old != nil && old.ExcludedBy == "" {
 				old.ExcludedBy = r.selection.Excluding(c.Name, now.TableName, t.SelectedAs)
+				if old.ExcludedBy != "" {
+					old.Extent = nil
+				}
 			}
 		}
 	}
-	before, after := r.shapeOf(t), next.define(r.version)
+	before, after := r.shapeOf(t), next.define(r.style())
 	t.relation = *next
 	r.keep(t)
 	for _, name := range after.names {

@@ -14,7 +14,7 @@ import (
 )
 
 // formatVersion covers the cursor, the notes, and the objects at the source.
-const formatVersion = 1
+const formatVersion = 2
 
 type lsn = pglogrepl.LSN
 
@@ -99,12 +99,19 @@ type baseline struct {
 	// AcceptsGap is set from a request to resync everything until the stream
 	// has shown whether there is a gap.
 	AcceptsGap bool `json:"accepts_gap,omitempty"`
+	// PoolSince is where the stream began to name the pool of publications, if it has.
+	PoolSince lsn `json:"pool_since,omitempty"`
+	// MoneyScale is the digits behind the point in the source's money. Nil is the usual two.
+	MoneyScale *int `json:"money_scale,omitempty"`
 }
 
 // versions change whenever someone alters our objects, even to change them back.
 type versions struct {
 	Publication        oid    `json:"publication,omitempty"`
 	PublicationVersion string `json:"publication_version,omitempty"`
+	// Pool and PoolVersion are the same for the pool of publications. Format 1 has none.
+	Pool        string `json:"pool,omitempty"`
+	PoolVersion string `json:"pool_version,omitempty"`
 	// Triggers is empty unless all of them are in place.
 	Triggers string `json:"triggers,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,12 +29,11 @@ const (
 	gulpPause  = 2 * time.Millisecond
 	gulpSize   = 256 << 10
 
-	// reportPause spares the server a wake-up for each small window that is stored.
-	reportPause = 10 * time.Millisecond
-
 	// A silent server is asked for a sign of life, and later given up.
 	askAfter    = 20 * time.Second
 	giveUpAfter = 2 * time.Minute
+	// usualSenderTimeout is PostgreSQL's default for wal_sender_timeout.
+	usualSenderTimeout = time.Minute
 )
 
 // stream is the replication connection. One goroutine receives, and another
@@ -81,7 +81,7 @@ func connectStream(ctx context.Context, base *pgconn.Config) (*stream, error) {
 		return gulpingConn{conn, bufio.NewReaderSize(&pacedReader{conn: conn, stream: s}, gulpSize)}, nil
 	}
 	var err error
-	s.Conn, err = pgclient.Connect(ctx, config)
+	s.Conn, err = pgclient.ConnectPinned(ctx, config)
 	return s, err
 }
 
@@ -109,19 +109,39 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// start streams from the slot's own position. Receiving ends with ctx.
-func (s *stream) start(ctx context.Context, name string) error {
+// pacing is how often the stream reports, and how long a silence it bears.
+type pacing struct{ interval, patience time.Duration }
+
+// pacingFor follows from wal_sender_timeout. While the server works through a
+// large transaction of which it sends nothing, it answers only once in half of that.
+func pacingFor(senderTimeout time.Duration) pacing {
+	return pacing{interval: min(10*time.Second, senderTimeout/4), patience: max(giveUpAfter, senderTimeout)}
+}
+
+// senderTimeout returns the connection's wal_sender_timeout. It sets one where
+// there is none, since a busy server would then never answer.
+func (s *stream) senderTimeout(ctx context.Context) (time.Duration, error) {
 	setting, err := s.Value(ctx, "SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'")
+	if timeout, _ := time.ParseDuration(setting + "ms"); err != nil || timeout > 0 {
+		return timeout, err
+	}
+	return usualSenderTimeout, s.Run(ctx, fmt.Sprint("SET wal_sender_timeout = ", usualSenderTimeout.Milliseconds()))
+}
+
+// start streams from the slot's own position, or from notBefore if that is
+// later. Receiving ends with ctx.
+func (s *stream) start(ctx context.Context, slot string, publications []string, notBefore lsn) error {
+	timeout, err := s.senderTimeout(ctx)
 	if err != nil {
 		return err
 	}
-	interval := 10 * time.Second
-	if timeout, _ := time.ParseDuration(setting + "ms"); timeout > 0 {
-		interval = min(interval, timeout/4)
+	// The transcoder says why the server is not to convert.
+	if err := s.Run(ctx, "SET client_encoding = "+pgclient.Literal(s.ParameterStatus("server_encoding"))); err != nil {
+		return err
 	}
-	err = pgclient.Explain(pglogrepl.StartReplication(ctx, s.PgConn, name, 0, pglogrepl.StartReplicationOptions{
+	err = pgclient.Explain(pglogrepl.StartReplication(ctx, s.PgConn, slot, notBefore, pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: []string{"proto_version '1'", "publication_names '" + name + "'", "messages 'true'"},
+		PluginArgs: []string{"proto_version '1'", "publication_names '" + strings.Join(publications, ",") + "'", "messages 'true'"},
 	}))
 	if pgclient.HasCode(err, "55006") {
 		return fault.Transient(fmt.Errorf("another client is reading the slot: %w", err))
@@ -131,13 +151,13 @@ func (s *stream) start(ctx context.Context, name string) error {
 	}
 	s.started = true
 	ctx, s.stop = context.WithCancel(ctx)
-	s.reporter.Go(func() { s.reportUntil(ctx, interval) })
+	s.reporter.Go(func() { s.reportUntil(ctx, pacingFor(timeout)) })
 	return nil
 }
 
-func (s *stream) reportUntil(ctx context.Context, interval time.Duration) {
+func (s *stream) reportUntil(ctx context.Context, pace pacing) {
 	defer s.interrupt()
-	ticker := time.NewTicker(interval)
+	ticker := time.NewTicker(pace.interval)
 	defer ticker.Stop()
 	var confirmed uint64
 	for {
@@ -151,19 +171,13 @@ func (s *stream) reportUntil(ctx context.Context, interval time.Duration) {
 		if since := s.waitingSince.Load(); since != 0 {
 			silence = time.Since(time.Unix(0, since))
 		}
-		// A server that shuts down waits until the flushed position catches up,
-		// unless it is told none. So each is told once.
-		flushed := s.confirmable()
-		if flushed == confirmed {
-			flushed = 0
-		} else {
-			confirmed = flushed
-			s.askToReport()
+		var news uint64
+		if flushed := s.confirmable(); flushed != confirmed {
+			news, confirmed = flushed, flushed
 		}
-		if silence > giveUpAfter || s.sendStatus(flushed, silence > askAfter) != nil {
+		if silence > pace.patience || s.sendStatus(news, silence > askAfter) != nil {
 			return
 		}
-		time.Sleep(reportPause)
 	}
 }
 
@@ -176,23 +190,39 @@ func (s *stream) confirmable() uint64 {
 	return s.stored.Load()
 }
 
-// sendStatus is written by hand because pglogrepl reports a flushed position of
-// zero as the received one, which would confirm what no output has stored.
+// sendStatus confirms a position, unless that is zero, and says how far we have received.
+//
+// A flushed position is taken back at once, by a second message without one. The
+// slot keeps it, but the connection does not count as a synchronous standby, and
+// a server that shuts down does not wait for it to catch up.
 func (s *stream) sendStatus(flushed uint64, wantReply bool) error {
-	status := []byte{pglogrepl.StandbyStatusUpdateByteID}
-	for _, v := range []uint64{max(s.received.Load(), flushed), flushed, flushed, uint64(time.Since(serverTime(0)).Microseconds())} {
-		status = binary.BigEndian.AppendUint64(status, v)
+	var messages []pgproto3.FrontendMessage
+	if flushed != 0 {
+		messages = append(messages, statusMessage(flushed, flushed, false))
 	}
-	if status = append(status, 0); wantReply {
-		status[len(status)-1] = 1
-	}
-	return s.send(&pgproto3.CopyData{Data: status})
+	return s.send(append(messages, statusMessage(max(s.received.Load(), flushed), 0, wantReply))...)
 }
 
-func (s *stream) send(m pgproto3.FrontendMessage) error {
-	encoded, err := m.Encode(nil)
-	if err != nil {
-		return err
+// statusMessage is written by hand because pglogrepl reports a flushed position
+// of zero as the received one, which would confirm what no output has stored.
+func statusMessage(received, flushed uint64, wantReply bool) *pgproto3.CopyData {
+	status := []byte{pglogrepl.StandbyStatusUpdateByteID}
+	for _, v := range []uint64{received, flushed, flushed, uint64(time.Since(serverTime(0)).Microseconds())} {
+		status = binary.BigEndian.AppendUint64(status, v)
+	}
+	var reply byte
+	if wantReply {
+		reply = 1
+	}
+	return &pgproto3.CopyData{Data: append(status, reply)}
+}
+
+func (s *stream) send(messages ...pgproto3.FrontendMessage) (err error) {
+	var encoded []byte
+	for _, m := range messages {
+		if encoded, err = m.Encode(encoded); err != nil {
+			return err
+		}
 	}
 	conn := s.PgConn.Conn()
 	if err := conn.SetWriteDeadline(time.Now().Add(askAfter)); err != nil {
@@ -210,8 +240,9 @@ func (s *stream) askToReport() {
 }
 
 func (s *stream) confirm(stored lsn) {
-	s.stored.Store(uint64(stored))
-	s.askToReport()
+	if s.stored.Swap(uint64(stored)) != uint64(stored) {
+		s.askToReport()
+	}
 }
 
 // unread makes the next receive return the last message again.

@@ -2,11 +2,11 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
 	"github.com/varve-cdc/varve/internal/selection"
 )
 
@@ -14,153 +14,203 @@ const withoutTriggers = "The event triggers are not installed, which takes a sup
 	"A renamed column looks like one dropped and one added, a new table gets a snapshot instead of its first changes, " +
 	"and a USING clause, a renamed enum label or a partition attached with rows may go unnoticed"
 
-// candidates lists all tables, and describes those that are selected or followed.
-func (r *run) candidates(ctx context.Context, c catalog, s selection.Selection) (map[oid]event.TableName, []*relation, error) {
-	names, err := c.eligible(ctx)
-	if err != nil {
-		return nil, nil, err
+// inventory is the source's tables at one moment.
+type inventory struct {
+	// names lists all tables.
+	names map[oid]event.TableName
+	// described holds those that are selected or followed, but for the locked ones.
+	described []*relation
+	locked    []oid
+}
+
+func (r *run) takeInventory(ctx context.Context, c catalog, s selection.Selection) (found inventory, err error) {
+	if found.names, err = c.eligible(ctx); err != nil {
+		return found, err
 	}
 	var wanted []oid
-	for id, name := range names {
+	for id, name := range found.names {
 		if t := r.tables[id]; s.Selects(name) || t != nil && (t.Status != left || t.Resync) && r.baseline.Server != "" && s.Keeps(t.TableName, t.SelectedAs) {
 			wanted = append(wanted, id)
 		}
 	}
-	described, err := c.describe(ctx, wanted...)
-	return names, described, err
+	found.described, found.locked, err = c.describe(ctx, wanted...)
+	return found, err
 }
 
-// survey repairs the source's set-up, and reports whether today's catalog holds
-// anything that the stream has not told. Acting on that takes a snapshot point,
-// where the catalog and the stream agree exactly.
-func (r *run) survey(ctx context.Context) (due bool, err error) {
+// findings is what a survey has found.
+type findings struct {
+	// due means that a snapshot point is needed, where the catalog and the stream agree exactly.
+	due bool
+	// postponed means that a lock kept the survey from some of its work.
+	postponed bool
+	// untold holds the tables of which the catalog says something that the
+	// stream has not told, each with both sides of that.
+	untold map[oid]string
+}
+
+// survey repairs the source's set-up, and looks for anything in today's catalog
+// that the stream has not told. It waits for no lock: that would stop the stream.
+func (r *run) survey(ctx context.Context) (findings, error) {
+	first, err := r.surveyOnce(ctx)
+	if err != nil || first.due || len(first.untold) == 0 {
+		return first, err
+	}
+	// The catalog is ahead of the stream while migrations run. Only a
+	// difference that outlasts catching up is worth a point.
+	if err := r.catchUp(ctx); err != nil {
+		return first, err
+	}
+	second, err := r.surveyOnce(ctx)
+	for id, difference := range second.untold {
+		second.due = second.due || first.untold[id] == difference
+	}
+	return second, err
+}
+
+func (r *run) surveyOnce(ctx context.Context) (findings, error) {
+	found := findings{untold: map[oid]string{}}
 	f, err := r.catalog.facts(ctx)
 	if err != nil {
-		return false, err
+		return found, err
 	}
 	if err := r.checkIdentity(&r.memory, f); err != nil {
-		return false, err
+		return found, err
 	}
 	if err := r.catalog.checkOptions(f); err != nil {
-		return false, err
-	}
-	var steps []step
-	if f.versions != r.baseline.versions {
-		steps, due = r.catalog.planObjects(f), true
+		return found, err
 	}
 	if f.Triggers == "" && r.baseline.Triggers == "" {
 		r.out.Mention(withoutTriggers)
 	}
-	names, today, err := r.candidates(ctx, r.catalog, r.selection)
+	today, err := r.takeInventory(ctx, r.catalog, r.selection)
 	if err != nil {
-		return false, err
+		return found, err
 	}
-	for _, now := range today {
+	if err := r.mentionHeirs(ctx, today); err != nil {
+		return found, err
+	}
+	// Each plan is the steps for one object, of which none may be taken before the one ahead of it.
+	var plans [][]step
+	objectsChanged := f.versions != r.baseline.versions
+	if objectsChanged {
+		plans = append(plans, r.catalog.planObjects(f))
+	}
+	plans = append(plans, r.compareTables(f, today, &found)...)
+	plans = append(plans, r.planLeftTables(today)...)
+	if err := r.carryOut(ctx, plans, &found); err != nil {
+		return found, err
+	}
+	for _, id := range today.locked {
+		// The triggers tell what happens to a followed table, so its lock does not matter.
+		t := r.tables[id]
+		found.postponed = found.postponed || t == nil || t.Status != following || t.Resync || f.Triggers == ""
+	}
+	// These concern every table, so they take a point at which none is locked.
+	if objectsChanged || !r.baseline.Settled {
+		found.postponed = found.postponed || len(today.locked) > 0
+		found.due = found.due || !found.postponed
+	}
+	return found, nil
+}
+
+func (r *run) compareTables(f *facts, today inventory, found *findings) (plans [][]step) {
+	for _, now := range today.described {
 		t := r.tables[now.OID]
-		if why := r.refusal(now, f.Triggers != ""); (t == nil || t.Status == left) && why != "" && (now.Unfit != "" || !now.published()) {
+		if why := r.refusal(now, f.Triggers != ""); (t == nil || t.Status == left) && why != "" && !now.published() {
 			r.out.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, why))
 			continue
 		}
-		needed := r.planTable(now)
-		steps = append(steps, needed...)
-		due = due || len(needed) > 0 || t == nil || t.Status != following || t.Resync && now.published() || t.outline(false) != now.outline(false)
+		switch needed := r.catalog.planTable(f, now); {
+		case len(needed) > 0:
+			plans = append(plans, needed)
+		case t == nil:
+			found.untold[now.OID] = now.outline(false)
+		case t.Status != following || t.Resync && now.published():
+			found.due = true
+		case t.outline(false) != now.outline(false):
+			found.untold[now.OID] = t.outline(false) + now.outline(false)
+		}
 	}
 	for _, t := range r.tables {
-		_, exists := names[t.OID]
-		due = due || !exists && t.Status != left
-		if t.Status == left && !t.Resync && !r.baseline.Settled && t.published() && exists && !r.selection.Selects(names[t.OID]) {
-			unpublish := r.unpublish(t.ident())
-			unpublish.optional = true
-			steps, t.Membership = append(steps, unpublish), 0
+		if _, exists := today.names[t.OID]; !exists && t.Status != left {
+			found.untold[t.OID] = t.outline(false)
 		}
 	}
-	return due || !r.baseline.Settled, r.catalog.apply(ctx, steps)
+	return plans
 }
 
-// reconcile acts on the catalog as it is at the cursor, and returns the tables
-// that need a snapshot there.
-func (r *run) reconcile(f *facts, described []*relation) (unread []*table) {
-	at := map[oid]*relation{}
-	for _, now := range described {
-		at[now.OID] = now
+// planLeftTables unpublishes the tables that a new selection has left out.
+func (r *run) planLeftTables(today inventory) (plans [][]step) {
+	if r.baseline.Settled {
+		return nil
 	}
-	blind := r.baseline.Triggers != "" && f.Triggers != r.baseline.Triggers
-	if blind {
-		r.log.Warn("The event triggers were disabled, dropped or changed for a time. Schema changes of that time are inferred")
-	}
-	for _, t := range r.tablesWhere(func(t *table) bool { return at[t.OID] == nil && t.Status != left }) {
-		r.drop(t, true)
-	}
-	for _, now := range described {
-		if t := r.tables[now.OID]; t != nil && t.Status == following {
-			r.reconcileFollowed(t, now, blind)
-			if f.PublicationVersion != r.baseline.PublicationVersion && t.Status == following {
-				r.diverge(t, "the publication "+r.object+" was altered, so changes may be missing")
-			}
+	for _, t := range r.tablesWhere(func(t *table) bool { return t.Status == left && !t.Resync && t.Membership != 0 }) {
+		if name, exists := today.names[t.OID]; exists && !r.selection.Selects(name) {
+			unpublish := r.catalog.unpublish(&t.relation)
+			unpublish.optional = true
+			plans = append(plans, []step{unpublish})
 		}
 	}
-	for _, now := range described {
-		t := r.tables[now.OID]
-		if t != nil && t.Status == following && !t.Resync || r.selection.Excludes(now.TableName) {
+	return plans
+}
+
+// carryOut takes each plan as far as it gets without waiting long for a lock.
+func (r *run) carryOut(ctx context.Context, plans [][]step, found *findings) error {
+	if r.manual {
+		return r.demand(slices.Concat(plans...))
+	}
+	for _, plan := range plans {
+		err := r.tryAll(ctx, plan)
+		switch {
+		case errors.Is(err, errLocked):
+			found.postponed = true
+		case err != nil:
+			return err
+		case slices.ContainsFunc(plan, func(s step) bool { return !s.optional }):
+			found.due = true
+		}
+	}
+	return nil
+}
+
+func (r *run) tryAll(ctx context.Context, plan []step) error {
+	for _, s := range plan {
+		if r.contended[s.purpose] == nil {
+			r.contended[s.purpose] = &contention{}
+		}
+		if err := r.catalog.try(ctx, s, r.contended[s.purpose]); err != nil {
+			return err
+		}
+		delete(r.contended, s.purpose)
+	}
+	return nil
+}
+
+func (r *run) mentionHeirs(ctx context.Context, today inventory) error {
+	warnings, err := r.catalog.unselectedHeirs(ctx, today)
+	for _, warning := range warnings {
+		r.out.Mention(warning)
+	}
+	return err
+}
+
+// unselectedHeirs warns of tables that show rows which are not followed, since
+// they are in an inheritance child, as with TimescaleDB's chunks.
+func (c catalog) unselectedHeirs(ctx context.Context, today inventory) (warnings []string, err error) {
+	rows, err := c.Rows(ctx, "SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class p ON p.oid = inhparent AND p.relkind = 'r' ORDER BY 1, 2")
+	followed, warned := map[oid]bool{}, map[oid]bool{}
+	for _, t := range today.described {
+		followed[t.OID] = true
+	}
+	for _, row := range rows {
+		parent, child := parseOID(row[0]), parseOID(row[1])
+		name, eligible := today.names[child]
+		if !followed[parent] || warned[parent] || !eligible || followed[child] || slices.Contains(today.locked, child) || c.selection.Excludes(name) {
 			continue
 		}
-		if now.published() && !slices.ContainsFunc(now.Leaves, func(l leaf) bool { return l.Wants != "" }) {
-			if t = r.takeOn(t, now); t.Status == waiting {
-				unread = append(unread, t)
-			}
-		} else if t != nil && t.Status == waiting {
-			r.leave(t)
-		}
+		warned[parent] = true
+		warnings = append(warnings, fmt.Sprintf("%s shows the rows of inheritance children that are not followed, such as %s. "+
+			"Add those to tables, or to exclude_tables if that is meant", today.names[parent], name))
 	}
-	if f.versions != r.baseline.versions || !r.baseline.Settled {
-		r.baseline.versions, r.baseline.Settled = f.versions, true
-		r.keepBaseline()
-	}
-	return unread
-}
-
-func (r *run) reconcileFollowed(t *table, now *relation, blind bool) {
-	rewritten := slices.ContainsFunc(now.Leaves, func(l leaf) bool {
-		old := t.leaf(l.OID)
-		return old != nil && old.Filled && old.File != l.File
-	})
-	if t.outline(false) != now.outline(false) {
-		seen := evidence{inferred: true}
-		if rewritten {
-			seen.rewrite = rewriteForDefault | rewriteForType
-		}
-		r.evolve(t, now.clone(), t.lineageOf(now), seen)
-	}
-	if blind && rewritten && t.Diverged == "" && t.Status == following {
-		r.diverge(t, "it was rewritten, perhaps while the event triggers were not in force")
-	}
-}
-
-// takeOn starts a table's history, or starts it again, at the cursor.
-func (r *run) takeOn(t *table, now *relation) *table {
-	switch {
-	case t == nil:
-		r.vacate(now.TableName, now.OID)
-		t = &table{Status: waiting, SelectedAs: now.TableName}
-	case t.TableName != now.TableName:
-		r.rename(t, now.TableName, true)
-	}
-	broken := t.Status != waiting
-	var before *event.Table
-	if broken {
-		before = r.shapeOf(t).Table
-	}
-	r.unindex(t)
-	t.exclude(now, t.lineageOf(now), r.selection)
-	t.relation, t.Status, t.Resync, t.Diverged = *now, waiting, t.Resync || broken, ""
-	if !r.settings.Snapshot && !t.Resync {
-		t.Status = following
-	}
-	r.keep(t)
-	if broken {
-		r.out.DDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("the history starts again with a new snapshot"), Before: before, After: r.shapeOf(t).Table})
-	}
-	r.mentionUnstreamed(t)
-	r.announce(t, t.Status == waiting)
-	return t
+	return warnings, err
 }

@@ -1,11 +1,9 @@
 package postgres
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgtext"
 	"github.com/varve-cdc/varve/internal/schemadiff"
 	"github.com/varve-cdc/varve/internal/selection"
 )
@@ -33,64 +31,6 @@ type table struct {
 	shape *shape
 	// announced is the definition that the outputs last got in a table event.
 	announced *event.Table
-}
-
-// shape is the part of a table that events show.
-type shape struct {
-	*event.Table
-	names []string
-}
-
-// streams reports whether pgoutput can send the column.
-func (c *column) streams(version int) bool {
-	return c.Generated == "" || c.Generated == "s" && version >= 18
-}
-
-func (c *column) visible(version int) bool { return c.streams(version) && c.ExcludedBy == "" }
-
-func (c *column) eventType() event.Type { return pgtext.TypeOf(cmp.Or(c.Base, c.Declared)) }
-
-var constraintKinds = map[string]event.ConstraintKind{"p": event.PrimaryKey, "u": event.Unique, "c": event.Check}
-
-func (r *relation) define(version int) *shape {
-	def := &event.Table{DefaultSchema: "public", Columns: []event.Column{}}
-	byNum := map[int]*column{}
-	for i := range r.Columns {
-		if c := &r.Columns[i]; c.visible(version) {
-			byNum[c.Num] = c
-			shown := event.Column{Name: c.Name, Type: c.eventType(), Declared: c.Declared, NotNull: c.NotNull}
-			if c.Generated == "" {
-				shown.Default = c.Default
-			}
-			def.Columns = append(def.Columns, shown)
-		}
-	}
-	// A constraint on a column that events do not show is not shown either.
-	namesOf := func(k constraint) (names []string, notNull, ok bool) {
-		notNull = true
-		for _, num := range k.Columns {
-			c := byNum[num]
-			if c == nil || num == 0 {
-				return nil, false, false
-			}
-			names, notNull = append(names, c.Name), notNull && c.NotNull
-		}
-		return names, notNull, true
-	}
-	for _, k := range r.Constraints {
-		if names, _, ok := namesOf(k); ok {
-			def.Constraints = append(def.Constraints, event.Constraint{Name: k.Name, Kind: constraintKinds[k.Kind], Columns: names, Deferrable: k.Deferrable, SQL: k.SQL})
-			if k.Kind == "p" {
-				def.Key, def.DeferrableKey = names, k.Deferrable
-			}
-		}
-	}
-	for _, k := range r.UniqueIndexes {
-		if names, notNull, _ := namesOf(k); notNull && def.Key == nil {
-			def.Key, def.DeferrableKey = names, k.Deferrable
-		}
-	}
-	return &shape{def, def.Names()}
 }
 
 // earlier returns the column of r that c is a later state of.
@@ -132,6 +72,9 @@ func (t *table) exclude(next *relation, lineage schemadiff.Lineage, s selection.
 		if !s.HasExclusion(c.ExcludedBy) {
 			c.ExcludedBy = s.Excluding(c.Name, next.TableName, t.TableName, t.SelectedAs)
 		}
+		if c.ExcludedBy != "" {
+			c.Extent = nil // Its values are no longer seen.
+		}
 	}
 }
 
@@ -168,7 +111,8 @@ func (r *relation) clone() *relation {
 func (r *relation) outline(withFiles bool) string {
 	outline := r.clone()
 	for i := range outline.Columns {
-		outline.Columns[i].Missing, outline.Columns[i].ExcludedBy = "", ""
+		c := &outline.Columns[i]
+		c.Missing, c.Enum, c.ExcludedBy, c.Extent = "", false, "", nil
 	}
 	for i, l := range outline.Leaves {
 		if outline.Leaves[i] = (leaf{OID: l.OID, Full: l.Full}); withFiles {

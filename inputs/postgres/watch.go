@@ -10,7 +10,11 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
-const watchInterval = 3 * time.Second
+const (
+	watchInterval = 3 * time.Second
+	// confirmPause spares the server a query and a wake-up for each small window that is stored.
+	confirmPause = 100 * time.Millisecond
+)
 
 // watchSQL reads how much WAL the slot holds, and a digest of the catalog rows
 // that change with any table, publication or event trigger.
@@ -23,38 +27,55 @@ const watchSQL = `SELECT pg_current_wal_lsn() - restart_lsn, pg_current_wal_lsn(
 		UNION ALL SELECT oid, xmin FROM pg_namespace UNION ALL SELECT oid, xmin FROM pg_event_trigger) catalog)
 	FROM pg_replication_slots WHERE slot_name = $1`
 
-// watch calls for a survey when the catalog changes. Its connection also tells
-// when the server is shutting down, which would otherwise wait for a stream
-// that is blocked on a target in that same server.
+// watch confirms what is stored, and calls for a survey when the catalog changes.
+// Its connection also tells when the server is shutting down, which would
+// otherwise wait for a stream that is blocked on a target in that same server.
 func (r *run) watch(ctx context.Context) error {
 	conn, err := r.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	last := ""
-	for {
-		rows, err := conn.Rows(ctx, watchSQL, r.object)
-		if err != nil {
-			return err
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	digest, err := r.lookAtCatalog(ctx, conn, "")
+	for err == nil {
+		select {
+		case <-ticker.C:
+			digest, err = r.lookAtCatalog(ctx, conn, digest)
+		case <-r.storedMore:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
-		if len(rows) > 0 {
-			retained, _ := strconv.ParseInt(rows[0][0], 10, 64)
-			lag, _ := strconv.ParseInt(rows[0][1], 10, 64)
-			r.metrics.retained.Set(retained, r.settings.Name)
-			r.metrics.lag.Set(lag, r.settings.Name)
-			if rows[0][2] != last && r.stream.mayConfirm.Load() {
-				r.surveyDue.Store(true)
-				if _, err := conn.heartbeat(ctx); fault.IsTransient(err) {
-					return err
-				}
-			}
-			last = rows[0][2]
+		if err == nil {
+			err = r.confirmStored(ctx, conn)
 		}
-		if err := fault.Sleep(ctx, watchInterval); err != nil {
-			return err
+		if err == nil {
+			err = fault.Sleep(ctx, confirmPause)
 		}
 	}
+	return err
+}
+
+// lookAtCatalog returns the catalog's digest, and calls for a survey if that is not the last one.
+func (r *run) lookAtCatalog(ctx context.Context, conn catalog, last string) (string, error) {
+	rows, err := conn.Rows(ctx, watchSQL, r.object)
+	if err != nil || len(rows) == 0 {
+		return last, err
+	}
+	retained, _ := strconv.ParseInt(rows[0][0], 10, 64)
+	lag, _ := strconv.ParseInt(rows[0][1], 10, 64)
+	r.metrics.retained.Set(retained, r.settings.Name)
+	r.metrics.lag.Set(lag, r.settings.Name)
+	digest := rows[0][2]
+	postponed := r.surveyPostponed.Swap(false)
+	if (digest != last || postponed) && r.stream.mayConfirm.Load() {
+		r.surveyDue.Store(true)
+		if _, err := conn.heartbeat(ctx); fault.IsTransient(err) {
+			return digest, err
+		}
+	}
+	return digest, nil
 }
 
 type metrics struct{ retained, lag *service.MetricGauge }

@@ -4,7 +4,6 @@ package changelog
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -48,6 +47,8 @@ type History struct {
 	// last is the last SEQUENCE given out.
 	last    int64
 	pending []pending
+	// latest is its last version, once this session has read or added one.
+	latest *Version
 	// usual is how many rows were last written at once.
 	usual int
 }
@@ -75,30 +76,6 @@ func (h *History) Live() *Log {
 
 func (h *History) key() string { return strconv.Itoa(h.ID) }
 
-// Version is a table's shape from one point of its history on, and where the
-// rows of that shape are. Its JSON is a stored format.
-type Version struct {
-	Number int `json:"number"`
-	// First is the SEQUENCE of the first row that follows it.
-	First         int64  `json:"first"`
-	TransactionID int64  `json:"transaction_id,omitempty"`
-	CommitTime    string `json:"commit_time,omitempty"`
-	// Change is what led to it, without its definitions. It is nil where the
-	// history starts, and where rows brought new columns.
-	Change *event.Change `json:"change,omitempty"`
-	// Empty means that the table had no rows at this point, or that a snapshot follows.
-	Empty bool `json:"empty,omitempty"`
-
-	event.TableName
-	Definition *event.Table `json:"definition,omitempty"`
-	Key        []string     `json:"key,omitempty"`
-	// Log is an index into Logs, and Fields holds indexes into that log's Columns.
-	Log    int            `json:"log"`
-	Fields map[string]int `json:"fields,omitempty"`
-}
-
-func versionKey(history, number int) string { return fmt.Sprintf("%d/%09d", history, number) }
-
 // Histories reads an owner's histories.
 func Histories(ctx context.Context, state target.State) ([]*History, error) {
 	records, err := state.Records(ctx, target.KindTable, "")
@@ -106,15 +83,6 @@ func Histories(ctx context.Context, state target.State) ([]*History, error) {
 		return nil, err
 	}
 	return target.Decode[History](records)
-}
-
-// ReadVersions reads a history's versions, oldest first.
-func (h *History) ReadVersions(ctx context.Context, state target.State) ([]*Version, error) {
-	records, err := state.Records(ctx, kindVersion, h.key()+"/")
-	if err != nil {
-		return nil, err
-	}
-	return target.Decode[Version](records)
 }
 
 // Counters is what changes with every window. Its JSON is a stored format.

@@ -47,24 +47,6 @@ func (w *Writer) edit(ctx context.Context, h *History) target.Editor {
 	return editor
 }
 
-func (w *Writer) addVersion(h *History, e *event.Event, empty bool) {
-	h.Versions++
-	v := Version{Number: h.Versions, First: h.last + 1, TransactionID: e.TransactionID, CommitTime: Timestamp(e.CommitTime).Text,
-		Empty: empty, TableName: h.TableName, Definition: h.Definition, Key: h.Key, Log: len(h.Logs) - 1, Fields: map[string]int{}}
-	if e.Change != nil {
-		v.Change = new(*e.Change)
-		v.Change.Before, v.Change.After = nil, nil
-	}
-	if h.Live() != nil || e.Change.Restarts() {
-		for i, c := range h.Logs[v.Log].Columns {
-			if c.Field != "" {
-				v.Fields[c.Field] = i
-			}
-		}
-	}
-	w.changed[h.ID], w.versions[versionKey(h.ID, v.Number)] = h, event.Marshal(v)
-}
-
 func (w *Writer) roleColumn(role string) *target.Column {
 	conn := w.session.Conn
 	return &target.Column{Role: role, Meaning: RoleType(role),

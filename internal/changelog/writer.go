@@ -47,7 +47,7 @@ type Writer struct {
 type window struct {
 	waiting  []*History
 	changed  map[int]*History
-	versions map[string]string
+	versions []addedVersion
 	run      *run
 	ddlRows  [][]event.Value
 	// commits holds the first event of each new transaction.
@@ -97,7 +97,7 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 
 // Apply implements target.Writer.
 func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
-	w.window = window{changed: map[int]*History{}, versions: map[string]string{}}
+	w.window = window{changed: map[int]*History{}}
 	defer func() { w.window = window{} }()
 	for _, h := range w.outdated {
 		w.changed[h.ID] = h
@@ -161,7 +161,7 @@ func (w *Writer) finishWindow(ctx context.Context) error {
 	if err := w.flushAll(ctx, w.waiting, commits); err != nil {
 		return err
 	}
-	if err := w.session.Put(ctx, kindVersion, w.versions); err != nil {
+	if err := w.storeVersions(ctx); err != nil {
 		return err
 	}
 	records := map[string]string{}

@@ -153,22 +153,54 @@ func removeCommand() command {
 			if !c.Bool("yes") {
 				return errors.New("this ends the replication, and changes that are not stored yet are lost. Add --yes to confirm")
 			}
-			replications, err := p.replications(c.Context)
-			if server, ok := p.origin.(delivery.Server); ok && err == nil {
-				err = server.Remove(c.Context)
-			}
-			for _, t := range p.targets {
-				remover, ok := t.(interface {
-					Remove(context.Context, delivery.Replication) error
-				})
-				for i := 0; ok && i < len(replications) && err == nil; i++ {
-					err = remover.Remove(c.Context, replications[i])
-				}
-			}
-			if err == nil {
-				fmt.Fprintln(c.App.Writer, "The replication is removed. Its history stays.")
-			}
-			return err
+			return p.remove(c.Context, c.App.Writer)
 		},
 	}
+}
+
+func (p *pipeline) remove(ctx context.Context, out io.Writer) error {
+	replications, err := p.replications(ctx)
+	if err != nil {
+		return err
+	}
+	if server, ok := p.origin.(delivery.Server); ok {
+		if err := server.Remove(ctx, out); err != nil {
+			return err
+		}
+	}
+	for _, t := range p.targets {
+		for _, r := range replications {
+			if err := p.retire(ctx, t, r, out); err != nil {
+				return err
+			}
+		}
+	}
+	fmt.Fprintln(out, "The replication is removed. Its history stays.")
+	return nil
+}
+
+// retire ends a replication in a target, unless the source is only a copy of
+// the one that fills it, as a staging database is.
+func (p *pipeline) retire(ctx context.Context, t delivery.Target, r delivery.Replication, out io.Writer) error {
+	remover, ok := t.(interface {
+		Remove(context.Context, delivery.Replication) error
+	})
+	if !ok {
+		return nil
+	}
+	if source, ok := p.origin.(delivery.Distinguisher); ok {
+		stored, err := p.peek(ctx, t, r)
+		if err != nil {
+			return err
+		}
+		filled, err := source.Filled(ctx, stored)
+		if err != nil {
+			return err
+		}
+		if !filled {
+			fmt.Fprintf(out, "Left %s as it is, since another database has filled it.\n", t.Place())
+			return nil
+		}
+	}
+	return remover.Remove(ctx, r)
 }

@@ -172,7 +172,7 @@ func (s *session) travel(ctx context.Context, f *flight, items []item) (refusal,
 
 func (s *session) land(arrived outcome, land func(outcome) error) error {
 	if s.hub.hasMore(s.outputs) {
-		return errRestart
+		return ErrRestart
 	}
 	for o := range arrived {
 		if !slices.Contains(s.outputs, o) {

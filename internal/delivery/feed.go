@@ -16,6 +16,7 @@ const (
 	// idleInterval is how often progress without changes is stored.
 	idleInterval = 3 * time.Second
 	slabSize     = 128 << 10
+	maxNoteBytes = 32 << 20
 )
 
 // errRepeated ends a source's run once it has produced the window to repeat.
@@ -36,7 +37,7 @@ type span struct {
 }
 
 // extent measures the front of the buffer.
-type extent struct{ items, changes, bytes int }
+type extent struct{ items, changes, bytes, noteBytes int }
 
 // Feed cuts what a source reads into windows. The source calls its methods
 // from one goroutine, and is blocked in them while two windows are waiting.
@@ -109,6 +110,13 @@ func (f *Feed) Room(ctx context.Context, here func() Mark) error {
 		f.mu.Lock()
 		all, whole := f.all, f.whole
 		f.mu.Unlock()
+		// Notes are no part of a batch, but must not pile up while the outputs stall.
+		if whole.noteBytes > maxNoteBytes {
+			if err := f.Flush(ctx); err != nil {
+				return err
+			}
+			continue
+		}
 		if all.changes < f.limits.Changes && all.bytes < f.limits.Bytes {
 			return nil
 		}
@@ -173,6 +181,7 @@ func (f *Feed) Note(key, value string) {
 	defer f.mu.Unlock()
 	f.items = append(f.items, item{key: key, value: value})
 	f.all.items++
+	f.all.noteBytes += len(value)
 }
 
 // Commit marks a point between transactions, with or without changes before it.
@@ -281,7 +290,7 @@ func (f *Feed) cutWhole() *span {
 	}
 	s := &span{items: f.items[:f.whole.items], end: f.mark}
 	f.items = append(make([]item, 0, len(f.items)), f.items[f.whole.items:]...)
-	f.all = extent{f.all.items - f.whole.items, f.all.changes - f.whole.changes, f.all.bytes - f.whole.bytes}
+	f.all = extent{f.all.items - f.whole.items, f.all.changes - f.whole.changes, f.all.bytes - f.whole.bytes, f.all.noteBytes - f.whole.noteBytes}
 	f.whole, f.mark, f.opened, f.lastCut = extent{}, nil, f.current, time.Now()
 	return s
 }

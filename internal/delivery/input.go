@@ -17,8 +17,8 @@ import (
 // costs a restart of the session, and nothing else.
 const buildTime = 200 * time.Millisecond
 
-// errRestart ends a session so that the next can start from what is stored.
-var errRestart = errors.New("restart")
+// ErrRestart ends a session so that the next can start from what is stored.
+var ErrRestart = errors.New("restart")
 
 // Input adapts a source to Benthos.
 type Input struct {
@@ -82,7 +82,7 @@ func (in *Input) Replicate(ctx context.Context, part string, open Opener) error 
 			backoff = fault.Backoff{}
 		}
 		switch {
-		case ctx.Err() != nil, errors.Is(err, errRestart):
+		case ctx.Err() != nil, errors.Is(err, ErrRestart):
 		case fault.IsTransient(err):
 			_ = in.waitOut(ctx, &backoff, err) // It fails only when ctx has ended.
 		case err == nil || !s.missedOutputs(ctx):

@@ -77,7 +77,7 @@ func (k *keeper) overtaken(found Stored) error {
 	}
 	if found.Serial < k.held.Serial {
 		k.input.log.Warnf("%s has lost batches that it had stored; starting again from what it holds", k.place)
-		return errRestart
+		return ErrRestart
 	}
 	return fmt.Errorf("another process is writing the replication %q to %s, so this one stops. Run one process for each replication name", k.input.settings.Name, k.place)
 }

@@ -25,8 +25,8 @@ type Server interface {
 	Checker
 	// Setup prepares the source or, given a writer, prints how.
 	Setup(ctx context.Context, script io.Writer) error
-	// Remove takes all that is ours out of the source.
-	Remove(ctx context.Context) error
+	// Remove takes all that is ours out of the source. It may say to out what it did.
+	Remove(ctx context.Context, out io.Writer) error
 	// Gap returns the error that a start from stored would stop with, if any.
 	Gap(ctx context.Context, stored Stored) error
 	// Status describes how far stored is behind, as names with values.
@@ -37,6 +37,12 @@ type Server interface {
 	Scan(ctx context.Context, stored Stored, table event.TableName, each func(row event.Image, version int64) error) (string, error)
 	// Open is the input's Opener.
 	Open(ctx context.Context) (Source, error)
+}
+
+// Distinguisher is a Server that can tell itself from a copy of itself.
+type Distinguisher interface {
+	// Filled reports whether stored came from this very source.
+	Filled(ctx context.Context, stored Stored) (bool, error)
 }
 
 // Checker is an input or output that can check its requirements.

@@ -191,7 +191,7 @@ func (s *session) poll(ctx context.Context) error {
 		known += len(w.Served)
 	}
 	if requests, err := s.readRequests(ctx); err == nil && len(requests) > known {
-		return errRestart
+		return ErrRestart
 	}
 	return nil
 }
@@ -283,7 +283,7 @@ func (s *session) repeat(ctx context.Context, behind []*keeper, lead Stored) err
 		}
 	}
 	if err == nil || errors.Is(err, errRepeated) {
-		return errRestart
+		return ErrRestart
 	}
 	return err
 }

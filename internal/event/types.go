@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 )
 
 // Kind is a type as every database can understand it.
@@ -131,6 +132,8 @@ func (t Type) Widens(u Type) bool {
 		return false
 	case t.Kind == KindText && u.Kind == KindText:
 		return u.Length == 0 || t.Length > 0 && u.Length >= t.Length
+	case t.Kind.IsInteger() && u.Kind == KindText && u.Length > 0:
+		return u.Length >= len(strconv.FormatInt(-1<<(t.Kind.Bits()-1), 10))
 	case u.Kind == KindText && u.Length == 0:
 		return t.Kind.IsInteger() || t.Kind == KindDecimal || t.Kind == KindUUID
 	}

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,19 +21,6 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 )
-
-// TextSettings fix how the server prints and reads values and names.
-var TextSettings = map[string]string{
-	"datestyle": "ISO, MDY", "timezone": "UTC", "intervalstyle": "postgres", "bytea_output": "hex",
-	"extra_float_digits": "3", "lc_monetary": "C", "xmloption": "content", "array_nulls": "on",
-	"search_path": "pg_catalog, pg_temp", "standard_conforming_strings": "on", "quote_all_identifiers": "off",
-}
-
-// sessionSettings undo what a role or a database may set for its applications.
-var sessionSettings = map[string]string{
-	"client_encoding": "UTF8", "statement_timeout": "0", "lock_timeout": "0", "jit": "off",
-	"idle_in_transaction_session_timeout": "0", "default_transaction_isolation": "read committed",
-}
 
 // ParseDSN reads a URL or keyword DSN, with libpq's variables and files.
 func ParseDSN(dsn string) (*pgconn.Config, error) {
@@ -48,10 +36,9 @@ func ParseDSN(dsn string) (*pgconn.Config, error) {
 	}
 	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool {
 		name = strings.ToLower(name)
-		return TextSettings[name] != "" || sessionSettings[name] != "" || name == "replication"
+		return TextSettings[name] != "" || sessionSettings[name] != "" || name == "client_encoding" || name == "replication"
 	})
-	maps.Copy(config.RuntimeParams, TextSettings)
-	maps.Copy(config.RuntimeParams, sessionSettings)
+	config.RuntimeParams["client_encoding"] = "UTF8"
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "varve"
 	}
@@ -76,7 +63,7 @@ func Place(config *pgconn.Config) string {
 // Conn is a connection whose errors have been through Explain.
 type Conn struct{ *pgconn.PgConn }
 
-// Connect opens a connection.
+// Connect opens a connection. Its settings are not pinned yet.
 func Connect(ctx context.Context, config *pgconn.Config) (Conn, error) {
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err == nil {
@@ -99,14 +86,17 @@ func Connect(ctx context.Context, config *pgconn.Config) (Conn, error) {
 	return Conn{}, err
 }
 
+var versionNumbers = regexp.MustCompile(`^(\d*)\.?(\d*)`)
+
 // Version is the server's major version.
-func (c Conn) Version() int {
-	version := c.ParameterStatus("server_version")
-	if end := strings.IndexFunc(version, func(r rune) bool { return r < '0' || r > '9' }); end >= 0 {
-		version = version[:end]
-	}
-	major, _ := strconv.Atoi(version)
-	return major
+func (c Conn) Version() int { return c.versionPart(1) }
+
+// MinorVersion is the number after the major version's.
+func (c Conn) MinorVersion() int { return c.versionPart(2) }
+
+func (c Conn) versionPart(i int) int {
+	n, _ := strconv.Atoi(versionNumbers.FindStringSubmatch(c.ParameterStatus("server_version"))[i])
+	return n
 }
 
 // Run executes statements that take no parameters.

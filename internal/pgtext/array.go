@@ -45,6 +45,41 @@ func appendArrayJSON(b []byte, element *event.Type, text string) []byte {
 	return b
 }
 
+// WithCommas rewrites an array whose elements have another separator, as those
+// of PostGIS do, into the literal of an array of text.
+func WithCommas(array string, separator byte) string {
+	bounds := strings.IndexByte(array, '{')
+	if bounds < 0 {
+		return array
+	}
+	b := []byte(array[:bounds])
+	for text := array[bounds:]; text != ""; {
+		var item string
+		switch text[0] {
+		case '{', '}':
+			b, text = append(b, text[0]), text[1:]
+		case separator:
+			b, text = append(b, ','), text[1:]
+		case '"':
+			item, text = cutQuoted(text)
+			b = appendPrinted(b, item, true)
+		default:
+			end := strings.IndexAny(text+"}", string(separator)+"}")
+			item, text = text[:end], text[end:]
+			b = appendPrinted(b, item, false)
+		}
+	}
+	return string(b)
+}
+
+// appendPrinted quotes an element only where the server would, so that a target gives the same text back.
+func appendPrinted(b []byte, item string, wasQuoted bool) []byte {
+	if item == "" || wasQuoted && strings.EqualFold(item, "NULL") || strings.ContainsAny(item, "{},\"\\ \t\n\r\v\f") {
+		return AppendElement(b, item)
+	}
+	return append(b, item...)
+}
+
 // cutQuoted reads the quoted string that text starts with. Arrays escape with
 // a backslash, and records by doubling.
 func cutQuoted(text string) (item, rest string) {

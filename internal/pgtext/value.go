@@ -23,6 +23,10 @@ func Decode(t *event.Type, text string) event.Value {
 		if !event.IsNonFinite(text) {
 			return event.Value{Text: text, Form: event.Number}
 		}
+	case event.KindDecimal:
+		if strings.HasPrefix(strings.TrimPrefix(text, "-"), "$") {
+			return event.Text(amountOf(text, t.Scale))
+		}
 	case event.KindBoolean:
 		return event.Boolean(text == "t")
 	case event.KindBinary:
@@ -44,6 +48,21 @@ func Decode(t *event.Type, text string) event.Value {
 	default:
 	}
 	return event.Text(text)
+}
+
+// amountOf reads money as the locale C prints it, for a currency with that many
+// digits behind the point. C always prints two: 1500 yen is $15.00.
+func amountOf(money string, scale int) string {
+	digits := strings.TrimLeft(strings.NewReplacer("-", "", "$", "", ",", "", ".", "").Replace(money), "0")
+	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
+	amount := digits[:len(digits)-scale]
+	if scale > 0 {
+		amount += "." + digits[len(digits)-scale:]
+	}
+	if money[0] == '-' {
+		return "-" + amount
+	}
+	return amount
 }
 
 // inCommonEra reports whether a timestamp lies in the years 1 to 9999.

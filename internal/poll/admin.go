@@ -128,7 +128,7 @@ func (in *Input) Setup(ctx context.Context, script io.Writer) error {
 }
 
 // Remove implements delivery.Server.
-func (in *Input) Remove(ctx context.Context) error {
+func (in *Input) Remove(ctx context.Context, _ io.Writer) error {
 	return in.connected(ctx, func(db Database) error { return db.Remove(ctx) })
 }
 

@@ -117,7 +117,8 @@ func (s Selection) String() string {
 	return fmt.Sprintf("%s: %v, %s: %v, %s: %v", fieldTables, s.Tables, fieldExcludeTables, s.ExcludeTables, fieldExcludeColumns, s.ExcludeColumns)
 }
 
-// Candidate is a table of the source, with the names of its columns.
+// Candidate is a table of the source, with the names of its columns. One whose
+// Name has only a Schema stands for a schema that has no table yet.
 type Candidate struct {
 	Name    event.TableName
 	Columns []string
@@ -125,7 +126,7 @@ type Candidate struct {
 
 // CheckMatched refuses a pattern that is not in earlier and matches nothing,
 // since a misspelt one silently loses a table or leaks a column. A wildcard in
-// exclude_tables may wait for tables to come.
+// exclude_tables may wait for tables to come, as may one in a schema that has none.
 func (s Selection) CheckMatched(earlier Selection, tables []Candidate) error {
 	unmatched := func(patterns, known []Pattern, matches func(Pattern, Candidate) bool) (Pattern, bool) {
 		for _, p := range patterns {
@@ -136,7 +137,12 @@ func (s Selection) CheckMatched(earlier Selection, tables []Candidate) error {
 		}
 		return Pattern{}, false
 	}
-	byName := func(p Pattern, c Candidate) bool { return p.Matches(c.Name.Schema, c.Name.Table) }
+	byName := func(p Pattern, c Candidate) bool {
+		if c.Name.Table == "" {
+			return p.literals[1] == "" && p.parts[0].MatchString(c.Name.Schema)
+		}
+		return p.Matches(c.Name.Schema, c.Name.Table)
+	}
 	const advice = "Check its spelling and letter case, or remove it"
 	if p, ok := unmatched(s.Tables, earlier.Tables, byName); ok {
 		return fmt.Errorf("%s in %s matches no table. %s", p, fieldTables, advice)

@@ -87,6 +87,8 @@ type postgresConn struct {
 	schema string
 	// begin is sent ahead of the transaction's first statement, saving a round trip.
 	begin string
+	// pins sets the settings of each transaction.
+	pins string
 }
 
 func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) (Conn, error) {
@@ -96,13 +98,15 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 	}
 	c := &postgresConn{pg: pg, schema: schema}
 	c.standard.conn = c
+	c.pins = pg.PinLocally()
 	// The source is told what is committed here, so a commit must be durable.
-	err = pg.Run(ctx, `SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
-		('synchronous_commit', 'on'), ('idle_session_timeout', '0'), ('transaction_timeout', '0'), ('row_security', 'off'),
-		('client_min_messages', 'warning')) w(name, wanted) USING (name) WHERE name <> 'synchronous_commit' OR setting = 'off'`)
+	durability, err := pg.Value(ctx, "SHOW synchronous_commit")
 	if err != nil {
 		pg.Release()
 		return nil, err
+	}
+	if durability == "off" {
+		c.pins += "SET LOCAL synchronous_commit = on;"
 	}
 	return c, nil
 }
@@ -110,9 +114,10 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 func (c *postgresConn) Name(table string) string { return pgclient.Ident(c.schema, table) }
 
 func (c *postgresConn) Begin(_ context.Context, write bool) error {
-	if c.begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"; write {
+	c.begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + c.pins
+	if write {
 		// A writer that freezes must not hold its locks against its standby.
-		c.begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s';"
+		c.begin = "BEGIN ISOLATION LEVEL READ COMMITTED;" + c.pins + "SET LOCAL idle_in_transaction_session_timeout = '30s';"
 	}
 	return nil
 }

@@ -15,7 +15,8 @@ import (
 )
 
 // FormatVersion covers the position and state tables and all that is in them.
-const FormatVersion = 1
+// Format 2 may store a log's version as an edit of the one before it. It reads all of format 1.
+const FormatVersion = 2
 
 // The tables that every output keeps, in any letter case.
 const (
@@ -132,8 +133,8 @@ func (s State) Position(ctx context.Context) (Position, error) {
 
 // Check refuses a position that a newer varve wrote.
 func (p Position) Check() error {
-	if p.format != strconv.Itoa(FormatVersion) {
-		return fmt.Errorf("the position of the replication %q has format version %s, and this varve reads version %d. Upgrade varve", p.Name, p.format, FormatVersion)
+	if format, _ := strconv.Atoi(p.format); format < 1 || format > FormatVersion {
+		return fmt.Errorf("the position of the replication %q has format version %s, and this varve reads up to %d. Upgrade varve", p.Name, p.format, FormatVersion)
 	}
 	return nil
 }

@@ -87,10 +87,12 @@ type player struct {
 	sqlite   string
 	settings map[string]string
 	printed  string
+	// scripts is what has been run at the source so far.
+	scripts []string
 }
 
 func play(t *testing.T, h history, target string) {
-	p := &player{T: t, cluster: rig.SharedPostgres(t), settings: map[string]string{"tables": "public.*", "output": "changelog_sql", "target_db": "dst", "user": "postgres"}}
+	p := &player{T: t, cluster: rig.SharedPostgres(t), settings: map[string]string{"tables": "public.*", "output": "changelog_sql", "source_db": "src", "target_db": "dst", "user": "postgres"}}
 	if target == "sqlite" {
 		p.sqlite = t.TempDir()
 	}
@@ -105,7 +107,7 @@ func play(t *testing.T, h history, target string) {
 	}
 }
 
-func (p *player) source() rig.PostgresDB { return p.cluster.DB("src") }
+func (p *player) source() rig.PostgresDB { return p.cluster.DB(p.settings["source_db"]) }
 
 func (p *player) target() rig.Database {
 	if p.sqlite != "" {
@@ -225,6 +227,15 @@ func (p *player) take(s step) {
 		p.source().Run(p, p.printed[regexp.MustCompile(`(?m)^-- `).FindStringIndex(p.printed)[0]:])
 	case "source":
 		p.source().Run(p, sql)
+		p.scripts = append(p.scripts, sql)
+	case "admin":
+		p.cluster.DB("postgres").Run(p, sql)
+	case "together":
+		p.together(s.body)
+	case "dumps":
+		p.cluster.Tool(p, "pg_dump", "--role="+s.rest, p.source().DSN())
+	case "restores":
+		p.restore(s.rest)
 	case "target":
 		rig.Rows(p, p.target(), sql)
 	case "expect":
@@ -247,6 +258,28 @@ func (p *player) take(s step) {
 	default:
 		p.Fatalf("unknown step %q", s.verb)
 	}
+}
+
+// together plays statements on several connections, at the source and in a twin without varve.
+func (p *player) together(lines []string) {
+	p.cluster.DB("postgres").Run(p, "DROP DATABASE IF EXISTS twin (FORCE); CREATE DATABASE twin;")
+	twin := p.cluster.DB("twin")
+	for _, script := range p.scripts {
+		twin.Run(p, script)
+	}
+	var turns []rig.Turn
+	for _, line := range lines {
+		client, sql, _ := strings.Cut(line, ": ")
+		turns = append(turns, rig.Turn{Client: client, SQL: sql})
+	}
+	require.Equal(p, rig.Play(p, twin, turns), rig.Play(p, p.source(), turns))
+}
+
+// restore loads a dump of the source into a new database of the same server.
+func (p *player) restore(name string) {
+	dump := p.cluster.Tool(p, "pg_dump", p.source().DSN())
+	p.cluster.DB("postgres").Run(p, "CREATE DATABASE "+name)
+	p.cluster.DB(name).Run(p, dump)
 }
 
 func (p *player) logs() []string {

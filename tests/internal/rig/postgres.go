@@ -21,7 +21,9 @@ type Postgres struct {
 	Dir      string
 	Port     int
 	Settings []string
-	bin      string
+	// Env is added to the environment of the server's next start.
+	Env []string
+	bin string
 }
 
 func postgresBin(t testing.TB) string {
@@ -125,6 +127,7 @@ func (p *Postgres) Program(name string) string { return filepath.Join(p.bin, nam
 func (p *Postgres) command(owner *syscall.Credential, program string, args ...string) *exec.Cmd {
 	command := exec.Command(program, args...)
 	command.Dir, command.SysProcAttr = p.Dir, &syscall.SysProcAttr{Credential: owner}
+	command.Env = append(os.Environ(), p.Env...)
 	return command
 }
 

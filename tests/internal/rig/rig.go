@@ -120,6 +120,17 @@ func Setting(name string, otherwise int) int {
 	return otherwise
 }
 
+// Tool is the variable by which tools.sh says where something is. Without it, a
+// test fails in CI and is skipped elsewhere.
+func Tool(t testing.TB, variable string) string {
+	value := os.Getenv(variable)
+	if value == "" && os.Getenv("CI") == "" {
+		t.Skipf("%s is not set: run `make test`", variable)
+	}
+	require.NotEmpty(t, value, "%s is not set: run `make test`", variable)
+	return value
+}
+
 // In starts a program in a folder.
 func In(t testing.TB, dir string, env []string, command ...string) *Process {
 	return Start(t, env, "sh", append([]string{"-c", `cd "$0" && exec "$@"`, dir}, command...)...)

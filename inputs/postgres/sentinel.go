@@ -1,0 +1,95 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/pgclient"
+)
+
+// codeGaveWay is the SQLSTATE by which sentinel.sql says that it ended the reader.
+const codeGaveWay = "VV001"
+
+var errGaveWay = errors.New("varve gave way to a statement that was waiting for its lock")
+
+// reader is a long transaction at the source that gives way to the application.
+//
+// A second connection, its sentinel, ends it as soon as anything waits for it.
+// The sentinel's loop runs inside the server, so it acts also while varve is
+// held up by its target, frozen, or cut off.
+type reader struct {
+	catalog
+	stopSentinel context.CancelFunc
+	// ended is closed once the sentinel has ended, with verdict.
+	ended   chan struct{}
+	verdict error
+}
+
+// beginReading opens a read-only transaction: in an exported snapshot, if one is named.
+func (c *config) beginReading(ctx context.Context, snapshot string) (*reader, error) {
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{catalog: conn, ended: make(chan struct{})}
+	if err := r.begin(ctx, snapshot); err != nil {
+		conn.Release()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *reader) begin(ctx context.Context, snapshot string) error {
+	sql := "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+	if snapshot != "" {
+		sql += "SET TRANSACTION SNAPSHOT " + pgclient.Literal(snapshot) + "; "
+	}
+	rows, err := r.Rows(ctx, sql+r.PinLocally()+"SELECT pid, virtualtransaction FROM pg_locks WHERE pid = pg_backend_pid()")
+	if err != nil {
+		return err
+	}
+	watch := render("sentinel.sql", struct{ PID, Transaction, Code string }{rows[0][0], rows[0][1], codeGaveWay})
+	sentinel, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, r.stopSentinel = context.WithCancel(ctx)
+	socket := r.PgConn.Conn()
+	go func() {
+		r.verdict = sentinel.Run(ctx, watch)
+		// Whatever ended the sentinel, nothing may be read without one.
+		_ = socket.Close()
+		close(r.ended)
+		sentinel.Release()
+	}()
+	return nil
+}
+
+// explain says so if err, an error of the transaction, came from its sentinel.
+func (r *reader) explain(err error) error {
+	if !fault.IsTransient(err) {
+		return err
+	}
+	select {
+	case <-r.ended:
+	case <-time.After(time.Second):
+		return err
+	}
+	switch {
+	case pgclient.HasCode(r.verdict, codeGaveWay):
+		return fault.Transient(errGaveWay)
+	case r.verdict != nil && !fault.IsTransient(r.verdict) && !errors.Is(r.verdict, context.Canceled):
+		return fmt.Errorf("cannot watch for statements that wait for varve's locks: %w. The role must be able to read pg_locks, use PL/pgSQL and end its own connections", r.verdict)
+	}
+	return err
+}
+
+// release ends the transaction. It may be called again.
+func (r *reader) release() {
+	r.Release()
+	r.stopSentinel()
+	<-r.ended
+}
