@@ -187,9 +187,7 @@ func (w *writer) copyForRow(ctx context.Context, e *event.Event, end delivery.Ch
 		w.counters.Unfinished = append(w.counters.Unfinished, c.ID)
 	}
 	switch {
-	case w.collided[c.ID] && !c.Loose:
-		w.session.Log.Warnf("The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing", w.session.Database.Qualify(c.Name))
-		c.Loose = true
+	case w.collided[c.ID] && !c.Loose: // setKeys loosens it.
 	case end.Split && !c.Suspended && c.hasDeferrableKey():
 		c.Suspended = true
 	default:

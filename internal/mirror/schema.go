@@ -69,6 +69,10 @@ func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqldb.Index) {
 }
 
 func (w *writer) setKeys(ctx context.Context, c *Copy) error {
+	if w.collided[c.ID] && !c.Loose {
+		w.session.Log.Warnf("The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing", w.session.Database.Qualify(c.Name))
+		c.Loose, w.changed[c.ID] = true, c
+	}
 	editor, wanted := w.edit(ctx, c), c.wantedKeys(w.session.Conn.Limits())
 	for i, key := range wanted {
 		for _, column := range c.Columns {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,7 @@ func TestAnApplicationGetsTheSameResultsErrorsAndWaits(t *testing.T) {
 			pipeline := rig.FromPostgres(t, src, rig.Broker(rig.LogTo(cluster.DB("dst")), rig.CopyTo(cluster.DB("dst"))))
 			pipeline.Input["tables"] = []string{"*.*"}
 			pipeline.Run(t)
+			logged := len(cluster.Log(t))
 			// With every third seed varve is only set up, and reads the backlog afterwards.
 			var process *rig.Process
 			if seed%3 != 0 {
@@ -45,7 +47,7 @@ func TestAnApplicationGetsTheSameResultsErrorsAndWaits(t *testing.T) {
 			if process != nil {
 				process.Stop(t)
 			}
-			require.NotContains(t, cluster.Log(t), "varve could not record")
+			require.Empty(t, regexp.MustCompile(`varve could not .*\n.*\n.*`).FindAllString(cluster.Log(t)[logged:], -1))
 			pipeline.Run(t)
 			pipeline.Command(t, "verify").Succeeds(t)
 		})

@@ -61,7 +61,7 @@ func (u upgrade) requireNewTablesFollowed(t *testing.T) {
 
 const (
 	shop = `CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a');
-		CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);`
+		CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);`
 	backlog = `SET ROLE app; ALTER TABLE t RENAME v TO w; ALTER TABLE t ADD n int DEFAULT 7; UPDATE t SET w = 'é'; ALTER TABLE t ALTER id TYPE bigint;
 		CREATE TABLE born AS SELECT * FROM t; CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2); INSERT INTO p VALUES (1), (2); CREATE TABLE gone (id int); DROP TABLE gone;`
 )

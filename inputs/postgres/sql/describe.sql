@@ -13,7 +13,7 @@ ORDER BY c.oid
 {{- end}}
 
 {{- /* The definition of the pg_class row c, in the schema n. .Arg is an array of
-       its leaves. Printing defaults and checks locks c for a moment. */ -}}
+       its leaves. Printing a check locks c for a moment. */ -}}
 {{define "definition" -}}
 jsonb_build_object(
   'oid', c.oid::bigint, 'schema', n.nspname, 'table', c.relname,
@@ -30,14 +30,16 @@ jsonb_build_object(
       'base', CASE WHEN a.atttypid >= 10000 THEN {{template "base" "SELECT a.atttypid, a.atttypmod"}} END,
       'wording', CASE WHEN a.atttypid >= 16384 THEN {{template "wording"}} END,
       'enum', CASE WHEN a.atttypid >= 16384 THEN (
-        SELECT true FROM pg_type t JOIN pg_type e ON e.oid IN (t.oid, t.typelem) WHERE t.oid = a.atttypid AND e.typtype = 'e') END,
+        SELECT true FROM pg_type t JOIN pg_type e ON e.oid IN (t.oid, t.typelem) WHERE t.oid = a.atttypid AND e.typtype = 'e' LIMIT 1) END,
       'delimiter', CASE WHEN a.atttypid >= 16384 THEN {{template "delimiter" "a.atttypid"}} END,
       'not_null', nullif(a.attnotnull, false),
       'generated', nullif(a.attgenerated::text, ''),
-      'default', pg_get_expr(d.adbin, d.adrelid), 'default_oid', d.oid::bigint,
+      {{- /* Naming the table makes this slow on a wide one, and only a generated column needs it. */}}
+      'default', pg_get_expr(d.adbin, CASE WHEN a.attgenerated = '' THEN 0::oid ELSE a.attrelid END), 'default_oid', d.oid::bigint,
       'missing', (SELECT by_name->>a.attname FROM missing)
     ) ORDER BY a.attnum)
-    FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+    FROM pg_attribute a
+    LEFT JOIN LATERAL (SELECT oid, adbin FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum OFFSET 0) d ON true
     WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
   'constraints', (
     SELECT jsonb_agg(jsonb_build_object(
@@ -102,6 +104,8 @@ CROSS JOIN LATERAL (SELECT CASE
       ELSE p.relreplident = 'i' AND i.indisreplident END)
   END OFFSET 0) u(unidentified)
 WHERE p.oid = ANY ({{.Arg}}) AND p.relkind <> 'p'
+  {{- /* A transaction with an old snapshot sees both a row that another has replaced since, and its own. */}}
+  AND NOT EXISTS (SELECT FROM pg_class newer WHERE newer.oid = p.oid AND age(newer.xmin) < age(p.xmin) OFFSET 0)
 {{- end}}
 
 {{- /* An array of the relation with the given OID and all partitions below it.
@@ -153,7 +157,7 @@ pg_publication_rel m JOIN pg_publication ours ON ours.oid = m.prpubid AND ours.p
 
 {{- /* What separates the elements of the given array type, unless that is a comma. */ -}}
 {{define "delimiter" -}}
-(SELECT nullif(typdelim::text, ',') FROM pg_type WHERE oid = {{.}} AND typcategory = 'A')
+(SELECT nullif(typdelim::text, ',') FROM pg_type WHERE oid = {{.}} AND typcategory = 'A' LIMIT 1)
 {{- end}}
 
 {{- /* The built-in type beneath domains, of the type and modifier that the

@@ -1,5 +1,11 @@
 {{- /* What the trigger says of each kind of statement. */ -}}
 
+-- A schema's name now. A query would show it as of the transaction's snapshot, or twice.
+CREATE OR REPLACE FUNCTION {{.Schema}}.schema_name(namespace oid) RETURNS name LANGUAGE plpgsql AS {{.Quote}}
+BEGIN
+  RETURN (pg_identify_object_as_address('pg_namespace'::regclass, namespace, 0)).object_names[1];
+END {{.Quote}};
+
 CREATE OR REPLACE FUNCTION {{.Schema}}.is_published(root oid) RETURNS boolean LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
   RETURN EXISTS (SELECT FROM {{template "memberships" .}} WHERE m.prrelid = root);
@@ -8,7 +14,7 @@ END {{.Quote}};
 CREATE OR REPLACE FUNCTION {{.Schema}}.is_wanted(root oid) RETURNS boolean LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
   RETURN EXISTS (
-    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    SELECT FROM pg_class c, {{.Schema}}.schema_name(c.relnamespace) n(nspname)
     WHERE c.oid = root AND {{template "eligible"}}
       AND ({{.Selected}} OR {{.Schema}}.is_published(root)));
 END {{.Quote}};
@@ -55,13 +61,13 @@ BEGIN
   IF attached OR cardinality(relations) = 1 THEN RETURN described; END IF;
   RETURN (
     SELECT jsonb_agg(leaf) FROM jsonb_array_elements(described) leaf
-    WHERE leaf ?| '{wants,unfit}' OR (SELECT {{.Schema}}.wrote(xmin) FROM pg_class WHERE oid = (leaf->>'oid')::oid));
+    WHERE leaf ?| '{wants,unfit}' OR EXISTS (SELECT FROM pg_class WHERE oid = (leaf->>'oid')::oid AND {{.Schema}}.wrote(xmin)));
 END {{.Quote}};
 
 CREATE OR REPLACE FUNCTION {{.Schema}}.define(root oid, leaves oid[]) RETURNS jsonb LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
   RETURN (SELECT {{template "definition" .With "leaves"}}
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = root);
+    FROM pg_class c, {{.Schema}}.schema_name(c.relnamespace) n(nspname) WHERE c.oid = root);
 END {{.Quote}};
 
 -- Follows a statement on a table or a partition. made_by is the statement's tag if it created that.
@@ -114,9 +120,8 @@ BEGIN
         FILTER (WHERE object_type IN ('table', 'foreign table') OR object_type = 'index' AND tag <> 'ALTER TABLE'),
       'unpublished', jsonb_agg(jsonb_build_object('schema', address_names[1], 'table', address_names[2]))
         FILTER (WHERE object_type = 'publication relation' AND tag = 'ALTER PUBLICATION' AND address_args[1] = ANY ({{.Publications}})))),
-    array_agg(CASE WHEN object_type = 'table column' THEN objid ELSE (
-        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE n.nspname = address_names[1]::name AND c.relname = address_names[2]::name) END)
+    array_agg(CASE WHEN object_type = 'table column' THEN objid
+        ELSE to_regclass(format('%I.%I', address_names[1], address_names[2]))::oid END)
       FILTER (WHERE object_type IN ('table column', 'table constraint', 'default value') AND tag <> 'ALTER TABLE')
   INTO note, touched FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary;
   IF note <> '{}' THEN
@@ -137,7 +142,7 @@ END {{.Quote}};
 -- Renaming a schema locks none of its tables, so they are not described.
 CREATE OR REPLACE FUNCTION {{.Schema}}.follow_schema(renamed oid) RETURNS void LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
-  PERFORM {{.Schema}}.tell(jsonb_build_object('schema', (SELECT nspname FROM pg_namespace WHERE oid = renamed), 'members', jsonb_agg(objid::bigint ORDER BY objid)))
+  PERFORM {{.Schema}}.tell(jsonb_build_object('schema', {{.Schema}}.schema_name(renamed), 'members', jsonb_agg(objid::bigint ORDER BY objid)))
   FROM pg_depend
   WHERE refclassid = 'pg_namespace'::regclass AND refobjid = renamed AND classid = 'pg_class'::regclass AND {{.Schema}}.is_wanted(objid)
   HAVING count(*) > 0;

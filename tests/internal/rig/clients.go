@@ -37,13 +37,13 @@ func (c *Client) Close() { _ = c.conn.Conn().Close() }
 // PID is its backend's.
 func (c *Client) PID() int { return int(c.conn.PID()) }
 
-// Run runs statements that must succeed, and returns the last value of the last row, if any.
+// Run runs statements that must succeed, and returns their last row, if any.
 func (c *Client) Run(t testing.TB, sql string) (value string) {
 	t.Helper()
 	results, err := c.conn.Exec(context.Background(), sql).ReadAll()
 	require.NoError(t, err, sql)
 	for _, row := range results[len(results)-1].Rows {
-		value = string(row[len(row)-1])
+		value = string(bytes.Join(row, []byte("|")))
 	}
 	return value
 }
