@@ -90,6 +90,11 @@ func (r *reader) explain(err error) error {
 // release ends the transaction. It may be called again.
 func (r *reader) release() {
 	r.Release()
+	// The sentinel sees that by itself. Cancelling it would leave an error in the server's log.
+	select {
+	case <-r.ended:
+	case <-time.After(time.Second):
+	}
 	r.stopSentinel()
 	<-r.ended
 }
