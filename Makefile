@@ -28,7 +28,7 @@ dist:
 
 # Rewrites the manual's generated pages.
 docs:
-	VARVE_UPDATE=1 go test -count=1 ./internal/sqldb ./tests/e2e -run 'Current$$'
+	VARVE_UPDATE=1 go test -count=1 ./internal/db/sqldb ./tests/e2e -run 'Current$$'
 
 lint:
 	go build ./...
@@ -55,4 +55,4 @@ fuzz:
 
 bench: build
 	@$(call with,postgres kafka sink odbc tsql) && $(MAKE) -s build-odbc && go test -tags odbc -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h ./tests/bench ./tests/databases
-	go test -run '^$$' -bench '$(or $(BENCH),.)' -cpu 1 ./internal/collapse
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -cpu 1 ./internal/event/collapse

@@ -11,8 +11,8 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/varve-cdc/varve/internal/commands"
-	_ "github.com/varve-cdc/varve/internal/prometheus"
+	_ "github.com/varve-cdc/varve/internal/benthos/prometheus"
+	"github.com/varve-cdc/varve/internal/cli/commands"
 	_ "github.com/varve-cdc/varve/plugins"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 // catalog is a platform's catalog, as queries whose columns are named alike.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/spill"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/event/spill"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column) poll.Reading {

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 // changeDataPrefix starts the names of the change-data tables that varve made.

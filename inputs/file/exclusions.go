@@ -4,9 +4,9 @@ import (
 	"context"
 	"os"
 
-	"github.com/varve-cdc/varve/internal/debezium"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/relay"
+	"github.com/varve-cdc/varve/internal/source/debezium"
+	"github.com/varve-cdc/varve/internal/source/relay"
 )
 
 // checkExclusions looks ahead for the column of each new exclusion, since a

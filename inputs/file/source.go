@@ -10,11 +10,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/debezium"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/relay"
+	"github.com/varve-cdc/varve/internal/source/debezium"
+	"github.com/varve-cdc/varve/internal/source/relay"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/kafkaclient"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 const (

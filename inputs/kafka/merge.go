@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/varve-cdc/varve/internal/debezium"
+	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/kafkaclient"
+	"github.com/varve-cdc/varve/internal/source/debezium"
 )
 
 // maxQueued is how many records of one partition may wait for another's.

@@ -12,12 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/varve-cdc/varve/internal/debezium"
+	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/kafkaclient"
-	"github.com/varve-cdc/varve/internal/relay"
+	"github.com/varve-cdc/varve/internal/source/debezium"
+	"github.com/varve-cdc/varve/internal/source/relay"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgclient"
-	"github.com/varve-cdc/varve/internal/pgtext"
 )
 
 // inspect connects and reads the source's state. The caller releases the catalog.

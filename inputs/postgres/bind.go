@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // wireTable is a Relation message: the layout of the rows that follow it.

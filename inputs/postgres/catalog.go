@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 // catalog reads the source's catalog, as of its connection's snapshot.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 // Check implements delivery.Checker. It changes nothing.

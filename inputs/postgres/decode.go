@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgtext"
 )
 
 var errShortMessage = errors.New("the source sent a malformed pgoutput message")

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // The bits of pg_event_trigger_table_rewrite_reason that change values.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // evolve takes a followed table to its next description, sending what changed.

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // extent is what is known of all the values that a text column has held. It

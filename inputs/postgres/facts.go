@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 // facts are the state of the source and of our objects in it.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // The type money is a count of a currency's smallest unit. Only lc_monetary says

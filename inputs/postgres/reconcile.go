@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // reconcile acts on the catalog as it is at the cursor, and returns the tables

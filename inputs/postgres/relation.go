@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 type oid = uint32

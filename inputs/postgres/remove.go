@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/pgclient"
-	"github.com/varve-cdc/varve/internal/pgtext"
 )
 
 // Remove implements delivery.Server. It asks nothing of the source but that our

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/source/emit"
 )
 
 // run reads the source for one session. It alternates between streaming and

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 // codeGaveWay is the SQLSTATE by which sentinel.sql says that it ended the reader.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 )
 
 func (c *config) grants(user string) string {

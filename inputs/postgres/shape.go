@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgtext"
 )
 
 // shape is the part of a table that events show, and how to read its values.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgclient"
-	"github.com/varve-cdc/varve/internal/pgtext"
 )
 
 // point is an open transaction that sees exactly what was committed before lsn.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/varve-cdc/varve/internal/pgclient"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 //go:embed sql

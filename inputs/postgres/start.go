@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/schemadiff"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 // start checks and prepares the source. If it makes the slot, it returns the

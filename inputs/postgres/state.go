@@ -7,10 +7,10 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/emit"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 // formatVersion covers the cursor, the notes, and the objects at the source.

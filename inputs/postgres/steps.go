@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/pgclient"
 )
 
 // While a step waits for a lock, the application queues behind it. So a step

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 const withoutTriggers = "The event triggers are not installed, which takes a superuser, so schema changes are inferred from the rows that follow them. " +

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/schemadiff"
-	"github.com/varve-cdc/varve/internal/selection"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 type status string

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 )
 
 // triggerSettings hold while the trigger runs, whatever the application has set.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgclient"
 )
 
 // upgradeHeadStart is how long the stream waits for an upgrade, so that even a

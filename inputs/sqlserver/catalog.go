@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 // survey is one reading of the catalog.

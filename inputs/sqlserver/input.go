@@ -7,9 +7,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 const (

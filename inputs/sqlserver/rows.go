@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/poll"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/source/poll"
 )
 
 // selecting is how to read columns of the table t. A sql_variant takes two

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 // Bucket is how many rows were logged in a span of time.

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgtext"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/pgclient"
-	"github.com/varve-cdc/varve/internal/pgtext"
-	"github.com/varve-cdc/varve/internal/sqldb"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 //go:embed functions.sql

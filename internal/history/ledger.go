@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/apd/v3"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/spill"
+	"github.com/varve-cdc/varve/internal/event/spill"
 )
 
 // What a record of a Ledger does.

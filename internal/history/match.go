@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
-	"github.com/varve-cdc/varve/internal/suggest"
+	"github.com/varve-cdc/varve/internal/history/suggest"
 )
 
 // Match is a column, by any of its names, and the value that it must have.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/changelog"
-	"github.com/varve-cdc/varve/internal/collapse"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/event/collapse"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 // netColumns come before the table's in a net change, as in SQL Server.

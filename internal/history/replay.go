@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 // Columns lists the table's columns and key at the end of its history.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // Entry is one row of a log, in the columns that the table had then.

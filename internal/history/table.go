@@ -13,11 +13,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
-	"github.com/varve-cdc/varve/internal/suggest"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/history/suggest"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // Table is one table's history, as of its connection's moment.

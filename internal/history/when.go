@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sqldb"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 // When is a point of a history, as a person gives it.

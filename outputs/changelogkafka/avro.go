@@ -17,11 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/kafkaclient"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // avroEncoder writes records of one registered schema, in Confluent's wire format.

@@ -11,12 +11,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/evolve"
-	"github.com/varve-cdc/varve/internal/kafkaclient"
-	"github.com/varve-cdc/varve/internal/schemadiff"
+	"github.com/varve-cdc/varve/internal/event/evolve"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 // superseded is the optype of the marker that voids an unfinished snapshot.

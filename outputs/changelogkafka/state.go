@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // counters is a stored format.

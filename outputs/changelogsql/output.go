@@ -5,11 +5,11 @@ package changelogsql
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/varve-cdc/varve/internal/changelog"
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/sqldb"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/mirror"
-	"github.com/varve-cdc/varve/internal/target"
+	"github.com/varve-cdc/varve/internal/sink/mirror"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 func spec() *service.ConfigSpec {

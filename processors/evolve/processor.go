@@ -7,7 +7,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	planner "github.com/varve-cdc/varve/internal/evolve"
+	planner "github.com/varve-cdc/varve/internal/event/evolve"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/varve-cdc/varve/internal/collapse"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/collapse"
 )
 
 const (

@@ -217,7 +217,7 @@ var plants = [][3]string{
 	{"inputs/postgres/decode.go", "r.tx.stored = r.Ordinal", "r.tx.stored = 0"},
 	{"internal/delivery/keeper.go", "found.Token == w.End.Token", "found.Token != \"\""},
 	{"internal/delivery/deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)"},
-	{"internal/poll/stream.go", "c.place > sentPlace", "c.place >= sentPlace"},
+	{"internal/source/poll/stream.go", "c.place > sentPlace", "c.place >= sentPlace"},
 }
 
 // VARVE_PLANTS is how many of the plants are tried.

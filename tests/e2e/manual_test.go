@@ -53,7 +53,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	pages, err := filepath.Glob(filepath.Join(rig.Root(), "docs", "*.md"))
 	require.NoError(t, err)
 	suites := ""
-	for _, pattern := range []string{"tests/*/*_test.go", "internal/*/*_test.go", "tests/cases/*.txt"} {
+	for _, pattern := range []string{"tests/*/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go", "tests/cases/*.txt"} {
 		files, _ := filepath.Glob(filepath.Join(rig.Root(), pattern))
 		for _, file := range files {
 			suites += rig.Read(t, file)

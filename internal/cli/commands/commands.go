@@ -1,0 +1,96 @@
+// Package commands holds the commands that varve adds to Benthos's own. Each
+// takes a pipeline's YAML, so that connections are written once.
+package commands
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/varve-cdc/varve/internal/cli/report"
+)
+
+// Every command takes these as `run` does.
+const (
+	flagResources = "resources"
+	flagEnvFile   = "env-file"
+)
+
+// command is one of ours. Its first argument is always CONFIG.
+type command struct {
+	name, usage, description string
+	// args names the other arguments; one in brackets is optional.
+	args     string
+	flags    []cli.Flag
+	examples []string
+	run      func(c *cli.Context, p *pipeline, args []string) error
+}
+
+// All returns the commands.
+func All() []*cli.Command {
+	var all []*cli.Command
+	for _, c := range []command{checkCommand(), setupCommand(), statusCommand(), removeCommand(), historyCommand(), asOfCommand(), netCommand(), verifyCommand(), resyncCommand(), uiCommand()} {
+		c.flags = append(c.flags, &cli.StringSliceFlag{Name: flagResources, Aliases: []string{"r"}, Usage: "a `FILE` of resources, as for run"},
+			&cli.StringSliceFlag{Name: flagEnvFile, Aliases: []string{"e"}, Usage: "a `FILE` of environment variables, as for run"})
+		all = append(all, &cli.Command{
+			Name: c.name, Usage: c.usage, UsageText: c.synopsis(), Flags: c.flags, HideHelpCommand: true,
+			Description: c.description + "\n\nExample:\n\n  varve " + strings.Join(c.examples, "\n  varve "),
+			// The library stops at the first argument, and people put flags after it.
+			SkipFlagParsing: true, Action: c.action,
+		})
+	}
+	return all
+}
+
+func (c command) synopsis() string {
+	return strings.Join(strings.Fields("varve "+c.name+" CONFIG "+c.args+" [options]"), " ")
+}
+
+func (c command) action(parent *cli.Context) error {
+	set := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, f := range c.flags {
+		if err := f.Apply(set); err != nil {
+			return err
+		}
+	}
+	var args []string
+	for rest := parent.Args().Slice(); len(rest) > 0; {
+		if err := set.Parse(rest); errors.Is(err, flag.ErrHelp) {
+			return cli.ShowCommandHelp(parent.Lineage()[1], c.name)
+		} else if err != nil {
+			return fmt.Errorf("%w. See `varve %s --help`", err, c.name)
+		}
+		if rest = set.Args(); len(rest) > 0 {
+			args, rest = append(args, rest[0]), rest[1:]
+		}
+	}
+	most := 1 + len(strings.Fields(c.args))
+	if len(args) > most || len(args) < most-strings.Count(c.args, "[") {
+		return fmt.Errorf("usage: %s\nSee `varve %s --help`", c.synopsis(), c.name)
+	}
+	ctx := cli.NewContext(parent.App, set, parent)
+	// Benthos's own hook reads the files of variables.
+	if err := parent.App.Command("run").Before(ctx); err != nil {
+		return err
+	}
+	p, err := loadPipeline(args[0], ctx.StringSlice(flagResources))
+	if err != nil {
+		return err
+	}
+	var stop func()
+	ctx.Context, stop = signal.NotifyContext(parent.Context, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := c.run(ctx, p, append(args[1:], make([]string, most-len(args))...)); err != nil {
+		// An error may quote a name or a key.
+		return errors.New(report.SafeLines(p.explain(err).Error()))
+	}
+	return nil
+}

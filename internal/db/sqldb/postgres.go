@@ -1,0 +1,333 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/pgtext"
+	"github.com/varve-cdc/varve/internal/event"
+)
+
+func init() { schemes["postgres"], schemes["postgresql"] = resolvePostgres, resolvePostgres }
+
+// Postgres is the dialect of PostgreSQL.
+type Postgres struct{ ansi }
+
+// Reserved implements Dialect.
+func (Postgres) Reserved(column string) bool {
+	return slices.Contains([]string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}, column)
+}
+
+// Limits implements Dialect.
+func (Postgres) Limits() Limits { return Limits{Name: 63, Columns: 1600} }
+
+// Param implements Dialect.
+func (Postgres) Param(i int) string { return "$" + strconv.Itoa(i) }
+
+// KeyStorage implements Dialect.
+func (d Postgres) KeyStorage(t event.Type) event.Type { return d.Storage(t) }
+
+// Keeps implements Dialect.
+func (d Postgres) Keeps(storage, t event.Type) bool {
+	return storage.Native == "text" || t.Dialect == pgtext.Dialect && storage.Native == t.Native
+}
+
+// Indexable implements Dialect.
+func (Postgres) Indexable(storage event.Type) bool { return storage.Native != "json" }
+
+// Storage implements Dialect.
+func (d Postgres) Storage(t event.Type) event.Type {
+	if t.Dialect == pgtext.Dialect {
+		return pgtext.TypeOf(t.Native)
+	}
+	name := map[event.Kind]string{
+		event.KindBoolean: "boolean", event.KindInt16: "smallint", event.KindInt32: "integer", event.KindInt64: "bigint",
+		event.KindFloat32: "real", event.KindFloat64: "double precision", event.KindDecimal: "numeric", event.KindBinary: "bytea",
+		event.KindDate: "date", event.KindTime: "time without time zone", event.KindTimestamp: "timestamp without time zone",
+		event.KindTimestampTZ: "timestamp with time zone", event.KindJSON: "json", event.KindUUID: "uuid",
+	}[t.Kind]
+	switch {
+	case t.Kind == event.KindArray:
+		name = d.Storage(*t.Element).Native + "[]"
+	case t.Kind == event.KindDecimal && t.Precision > 0 && t.Precision <= 1000 && t.Scale >= 0 && t.Scale <= t.Precision:
+		name = fmt.Sprintf("numeric(%d,%d)", t.Precision, t.Scale)
+	case t.Kind == event.KindText && t.Length > 0 && t.Length <= 10<<20:
+		name = fmt.Sprintf("character varying(%d)", t.Length)
+	case name == "" || t.Kind.TimeLayout() != "" && t.Scale > 6:
+		name = "text"
+	}
+	return pgtext.TypeOf(name)
+}
+
+func resolvePostgres(a Address) (Database, error) {
+	config, err := pgclient.ParseDSN(a.DSN)
+	if err != nil {
+		return Database{}, err
+	}
+	if a.Schema == "" || len(a.Schema) > (Postgres{}).Limits().Name {
+		return Database{}, fmt.Errorf("schema must be a name of 1 to 63 bytes")
+	}
+	return Database{
+		Place: "postgres://" + pgclient.Place(config) + ", schema " + a.Schema, Schema: a.Schema, Dialect: Postgres{},
+		Connect: func(ctx context.Context, _ bool) (Conn, error) { return connectPostgres(ctx, config, a.Schema) },
+	}, nil
+}
+
+type postgresConn struct {
+	Postgres
+	standard
+	pg     pgclient.Conn
+	schema string
+	// begin is sent ahead of the transaction's first statement, saving a round trip.
+	begin string
+	// pins sets the settings of each transaction.
+	pins string
+}
+
+func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) (Conn, error) {
+	pg, err := pgclient.Connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	c := &postgresConn{pg: pg, schema: schema}
+	c.standard.conn = c
+	c.pins = pg.PinLocally()
+	// The source is told what is committed here, so a commit must be durable.
+	durability, err := pg.Value(ctx, "SHOW synchronous_commit")
+	if err != nil {
+		pg.Release()
+		return nil, err
+	}
+	if durability == "off" {
+		c.pins += "SET LOCAL synchronous_commit = on;"
+	}
+	return c, nil
+}
+
+func (c *postgresConn) Name(table string) string { return pgclient.Ident(c.schema, table) }
+
+func (c *postgresConn) Begin(_ context.Context, write bool) error {
+	c.begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + c.pins
+	if write {
+		// A writer that freezes must not hold its locks against its standby.
+		c.begin = "BEGIN ISOLATION LEVEL READ COMMITTED;" + c.pins + "SET LOCAL idle_in_transaction_session_timeout = '30s';"
+	}
+	return nil
+}
+
+func (c *postgresConn) takeBegin() (begin string) {
+	begin, c.begin = c.begin, ""
+	return begin
+}
+
+func (c *postgresConn) Commit(ctx context.Context) error {
+	return explainPostgres(c.pg.Run(ctx, c.takeBegin()+"COMMIT"))
+}
+
+func (c *postgresConn) Close() { c.pg.Release() }
+
+func explainPostgres(err error) error {
+	switch {
+	case pgclient.HasCode(err, "25006"):
+		return fmt.Errorf("the target is read-only: %w. Connect to the primary, and see that default_transaction_read_only is off", err)
+	case pgclient.HasCode(err, "53100"):
+		return fmt.Errorf("the target's disk is full: %w. Make room and start again; nothing is lost", err)
+	case pgclient.HasCode(err, "42501"):
+		return fmt.Errorf("%w. The role must own varve's tables, and needs CREATE on their schema, or on the database to make that", err)
+	case pgclient.HasCode(err, "2BP01"), pgclient.HasCode(err, "0A000") && strings.Contains(err.Error(), "depends on"):
+		return blocked(err)
+	case pgclient.HasCode(err, "54011"), pgclient.HasCode(err, "54000") && strings.HasPrefix(err.Error(), "row is too big"):
+		return fmt.Errorf("%w: %w", ErrTooWide, err)
+	case pgclient.HasCode(err, "23505"):
+		return fmt.Errorf("%w: %w", ErrDuplicate, err)
+	case pgclient.HasCode(err, "42P01", "3F000"):
+		return fmt.Errorf("%w: %w", ErrNoTable, err)
+	}
+	return err
+}
+
+func (c *postgresConn) send(ctx context.Context, sql string, args []Arg) (*pgconn.ResultReader, error) {
+	if begin := c.takeBegin(); begin != "" {
+		if err := c.pg.Run(ctx, begin); err != nil {
+			return nil, explainPostgres(err)
+		}
+	}
+	params := make([][]byte, len(args))
+	for i := range args {
+		if args[i].Value.Known() {
+			params[i] = []byte(pgtext.Encode(&args[i].Type, args[i].Value))
+		}
+	}
+	return c.pg.ExecParams(ctx, sql, params, nil, nil, nil), nil
+}
+
+func (c *postgresConn) Exec(ctx context.Context, sql string, args ...Arg) (int64, error) {
+	result, err := c.send(ctx, sql, args)
+	if err != nil {
+		return 0, err
+	}
+	tag, err := result.Close()
+	return tag.RowsAffected(), explainPostgres(pgclient.Explain(err))
+}
+
+func (c *postgresConn) Query(ctx context.Context, sql string, types []event.Type, each func([]event.Value) error, args ...Arg) error {
+	result, err := c.send(ctx, sql, args)
+	if err != nil {
+		return err
+	}
+	for err == nil && result.NextRow() {
+		row := make([]event.Value, len(types))
+		for i, raw := range result.Values() {
+			if raw != nil {
+				row[i] = pgtext.Decode(&types[i], string(raw))
+			}
+		}
+		err = each(row)
+	}
+	if err != nil {
+		// The transaction is given up, so the other rows need not be read.
+		_ = c.pg.Conn().Close()
+	}
+	_, closeErr := result.Close()
+	return cmp.Or(err, explainPostgres(pgclient.Explain(closeErr)))
+}
+
+func (c *postgresConn) Lock(ctx context.Context) error {
+	if _, err := c.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('varve'), hashtext($1))", Text(c.schema)); err != nil {
+		return err
+	}
+	// IF NOT EXISTS would need the right to create it.
+	found, err := c.Exec(ctx, "SELECT FROM pg_namespace WHERE nspname = $1", Text(c.schema))
+	if err != nil || found > 0 {
+		return err
+	}
+	return c.run(ctx, "CREATE SCHEMA "+c.Quote(c.schema))
+}
+
+func (c *postgresConn) Tables(ctx context.Context, only string) (map[string]bool, error) {
+	filter := " AND relname = $2::name"
+	if only == "" {
+		filter = " AND $2 = ''"
+	}
+	return c.listTables(ctx, `SELECT relname, EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND conname ~ '^`+OwnPrefix+`')::int
+		FROM pg_class c WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)`+filter, Text(c.schema), Text(only))
+}
+
+// unnest returns the rows as one array argument for each column, the call that
+// turns those into the relation u, and each column of u cast to its type.
+func (c *postgresConn) unnest(columns []Column, rows Rows) (args []Arg, from string, casts []string) {
+	arrays, values := make([][]byte, len(columns)), make([]event.Value, len(columns))
+	for i := range rows.Count {
+		clear(values)
+		rows.Fill(i, values)
+		for j, v := range values {
+			if arrays[j] = append(arrays[j], "{,"[min(i, 1)]); v.Known() {
+				arrays[j] = pgtext.AppendElement(arrays[j], pgtext.Encode(&columns[j].Type, v))
+			} else {
+				arrays[j] = append(arrays[j], "NULL"...)
+			}
+		}
+	}
+	var params, names []string
+	for j, column := range columns {
+		args = append(args, Text(string(arrays[j])+"}"))
+		params, names = append(params, "unnest("+c.Param(j+1)+"::text[])"), append(names, "c"+strconv.Itoa(j))
+		casts = append(casts, "u."+names[j]+"::"+column.Type.Native)
+	}
+	return args, "ROWS FROM (" + strings.Join(params, ", ") + ") WITH ORDINALITY u(" + strings.Join(names, ", ") + ", n)", casts
+}
+
+func (c *postgresConn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
+	args, from, casts := c.unnest(key, keys)
+	_, err := c.Exec(ctx, "DELETE FROM "+c.Name(table)+" t USING "+from+" WHERE ("+c.ofT(key)+") = ("+strings.Join(casts, ", ")+")", args...)
+	return err
+}
+
+func (c *postgresConn) ofT(columns []Column) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = "t." + c.Quote(column.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// DeleteCopies compares rows as text, which every type has, in one pass.
+func (c *postgresConn) DeleteCopies(ctx context.Context, t Table, columns []Column, rows Rows, counts []int) (int64, error) {
+	table, width := t.Name, len(columns)
+	args, from, casts := c.unnest(append(slices.Clip(columns), Column{Type: pgtext.TypeOf("integer")}), Rows{rows.Count, func(i int, values []event.Value) {
+		rows.Fill(i, values[:width])
+		values[width] = event.Int(int64(counts[i]))
+	}})
+	// An index, such as a deferrable key's, spares reading the whole table.
+	narrowed := ""
+	for _, index := range t.Indexes {
+		if at := slices.IndexFunc(columns, func(c Column) bool { return c.Name == index.Columns[0] && c.NotNull }); at >= 0 && narrowed == "" {
+			narrowed = " WHERE " + c.ofT(columns[at:at+1]) + " IN (SELECT " + casts[at] + " FROM " + from + ")"
+		}
+	}
+	return c.Exec(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT id FROM (
+		SELECT t.ctid AS id, g.wanted, row_number() OVER (PARTITION BY g.image) AS copy FROM %[1]s t
+		JOIN (SELECT ROW(%[3]s)::text AS image, sum(%[4]s) AS wanted FROM %[2]s GROUP BY 1) g ON ROW(%[5]s)::text = g.image%[6]s) m WHERE copy <= wanted))`,
+		c.Name(table), from, strings.Join(casts[:width], ", "), casts[width], c.ofT(columns), narrowed), args...)
+}
+
+// attempt runs a query under a savepoint. It reports false if that found a row,
+// or failed for a value or a cast.
+func (c *postgresConn) attempt(ctx context.Context, sql string, args ...Arg) (bool, error) {
+	if err := c.run(ctx, "SAVEPOINT attempt"); err != nil {
+		return false, err
+	}
+	found, err := c.Exec(ctx, sql, args...)
+	if err != nil && !pgclient.HasCode(err, "22", "42846", "42601", "0A000", "54000") {
+		return false, err
+	}
+	return err == nil && found == 0, explainPostgres(c.pg.Run(ctx, "ROLLBACK TO attempt; RELEASE attempt"))
+}
+
+// Accepts wants the value back as it was written, since a cast may cut or round.
+func (c *postgresConn) Accepts(ctx context.Context, t event.Type, v event.Value) (bool, error) {
+	if t.Kind == event.KindArray {
+		return c.attempt(ctx, "SELECT WHERE $1::text::"+t.Native+" IS NULL", Arg{t, v})
+	}
+	return c.attempt(ctx, "SELECT WHERE format('%s', $1::text::"+t.Native+") <> $1::text", Arg{t, v})
+}
+
+func (c *postgresConn) Retype(ctx context.Context, t Table, change Retyping) (bool, error) {
+	table := t.Name
+	name, from, to := c.Quote(change.Column.Name), change.Column.Type.Native, change.Storage.Native
+	if from == to {
+		return true, nil
+	}
+	for _, via := range []string{"", "::text"} {
+		cast := name + via + "::" + to
+		lossless, err := c.attempt(ctx, fmt.Sprintf("SELECT FROM %s WHERE (%s%s::%s)::text IS DISTINCT FROM %s::text LIMIT 1", c.Name(table), cast, via, from, name))
+		if err != nil {
+			return false, err
+		}
+		if lossless {
+			return true, c.alter(ctx, table, "ALTER COLUMN "+name+" TYPE "+to+" USING "+cast)
+		}
+	}
+	return false, nil
+}
+
+func (c *postgresConn) CopyGrants(ctx context.Context, from, to string) error {
+	grants, err := Texts(ctx, c, `SELECT format('GRANT %s%s ON %s TO %s%s', g.privilege_type, ' (' || quote_ident(acl.attname) || ')', $2::text,
+			CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END, CASE WHEN g.is_grantable THEN ' WITH GRANT OPTION' END)
+		FROM pg_class c, LATERAL (
+			SELECT NULL::name, c.relacl UNION ALL
+			SELECT attname, attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped
+				AND attname IN (SELECT attname FROM pg_attribute WHERE attrelid = $2::text::regclass)) acl(attname, items), aclexplode(items) g
+		WHERE c.oid = $1::text::regclass AND g.grantee <> c.relowner`, 1, Text(c.Name(from)), Text(c.Name(to)))
+	for i := 0; i < len(grants) && err == nil; i++ {
+		err = c.run(ctx, grants[i][0])
+	}
+	return err
+}

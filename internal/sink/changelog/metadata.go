@@ -1,0 +1,181 @@
+package changelog
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/sink/target"
+)
+
+// The tables that replications share, and users may purge.
+var (
+	descriptionLayout = target.Layout{Name: "change_log_ddl_type_to_description", Key: 1, Columns: []sqldb.Column{
+		{Name: "ddl_type", Type: event.Type{Kind: event.KindInt32}}, {Name: "description", Type: target.NameType}}}
+	commitLayout = target.Layout{Name: "change_log_txid_to_commit_timestamp", Key: 2, Columns: []sqldb.Column{
+		{Name: "job_run_id", Type: target.NameType}, {Name: TransactionID, Type: target.IntType}, {Name: CommitTimestamp, Type: target.TimeType}}}
+)
+
+func ddlLayout(runID string) target.Layout {
+	return target.Layout{Name: "change_log_ddl_" + strings.ToLower(runID), Key: 1, Columns: []sqldb.Column{
+		{Name: "sequence_id", Type: target.IntType}, {Name: "ddl_type", Type: event.Type{Kind: event.KindInt32}},
+		{Name: "ddl_info", Type: target.TextType}, {Name: "ddl_object", Type: target.TextType},
+		{Name: "ddl_timestamp", Type: target.TimeType}, {Name: TransactionID, Type: target.IntType}}}
+}
+
+// run holds what a run counts across its tables, also across processes.
+type run struct {
+	Backups int64 `json:"backups"`
+	Changes int64 `json:"changes"`
+}
+
+func (w *Writer) runState() target.State {
+	state := w.session.State
+	state.Part = ""
+	return state
+}
+
+// readRun reads the run's counts, once in a transaction and under its lock.
+func (w *Writer) readRun(ctx context.Context) (*run, error) {
+	if w.run != nil {
+		return w.run, nil
+	}
+	if err := w.session.Lock(ctx); err != nil {
+		return nil, err
+	}
+	records, err := w.runState().Records(ctx, kindRun, "")
+	w.run = &run{}
+	if text := records[strings.ToLower(w.counters.RunID)]; text != "" {
+		if err := json.Unmarshal([]byte(text), w.run); err != nil {
+			return nil, target.Damaged(err)
+		}
+	}
+	return w.run, err
+}
+
+func (w *Writer) openMetadata(ctx context.Context) error {
+	positions, err := target.Positions(ctx, w.session.Conn)
+	if err != nil {
+		return err
+	}
+	for _, p := range positions {
+		var other Counters
+		if p.Output == Output && p.Name != w.session.Name && json.Unmarshal([]byte(p.Counters), &other) == nil && strings.EqualFold(other.RunID, w.counters.RunID) {
+			return fmt.Errorf("the replication %q already uses the run_id %q in this schema. Choose another run_id", p.Name, other.RunID)
+		}
+	}
+	if strings.EqualFold(w.counters.RunID, "type_to_description") {
+		return fmt.Errorf("the run_id %q would give the DDL table the name of another. Choose another run_id", w.counters.RunID)
+	}
+	if err := w.session.Ensure(ctx, descriptionLayout, commitLayout, ddlLayout(w.counters.RunID)); err != nil {
+		return err
+	}
+	return w.describeTypes(ctx)
+}
+
+func (w *Writer) describeTypes(ctx context.Context) error {
+	conn := w.session.Conn
+	t := descriptionLayout.In(conn)
+	present, err := sqldb.Texts(ctx, conn, "SELECT "+conn.Quote(t.Columns[0].Name)+" FROM "+conn.Name(t.Name), 1)
+	var rows [][]event.Value
+	for _, kind := range event.DDLTypes {
+		if number := event.Int(kind.Number()); !slices.ContainsFunc(present, func(row []string) bool { return row[0] == number.Text }) {
+			rows = append(rows, []event.Value{number, event.Text(string(kind))})
+		}
+	}
+	if err != nil || rows == nil {
+		return err
+	}
+	return conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf(rows))
+}
+
+func (w *Writer) recordDDL(ctx context.Context, e *event.Event) error {
+	run, err := w.readRun(ctx)
+	if err != nil {
+		return err
+	}
+	run.Changes++
+	info := e.Change.SQL
+	if info == "" {
+		info = schemadiff.SQL(e.TableName, e.Change)
+	}
+	w.ddlRows = append(w.ddlRows, []event.Value{event.Int(run.Changes), event.Int(e.Change.Type.Number()), event.Text(info),
+		event.TextOrNull(e.TableName.String()), Timestamp(e.CommitTime), CountOrNull(e.TransactionID)})
+	return nil
+}
+
+func (w *Writer) writeDDLRecords(ctx context.Context) error {
+	conn := w.session.Conn
+	if w.run != nil {
+		if err := w.runState().Put(ctx, kindRun, map[string]string{strings.ToLower(w.counters.RunID): event.Marshal(w.run)}); err != nil {
+			return err
+		}
+	}
+	if len(w.ddlRows) > 0 {
+		t := ddlLayout(w.counters.RunID).In(conn)
+		if err := conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf(w.ddlRows)); err != nil {
+			return err
+		}
+		if err := w.describeTypes(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mapCommits returns the rows that give the window's transactions their commit times.
+func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
+	if len(w.commits) == 0 {
+		return nil, nil
+	}
+	conn := w.session.Conn
+	t := commitLayout.In(conn)
+	rows := sqldb.Rows{Count: len(w.commits), Fill: func(i int, values []event.Value) {
+		values[0] = event.Text(w.counters.RunID)
+		if values[1] = event.Int(w.commits[i].TransactionID); len(values) > 2 {
+			values[2] = Timestamp(w.commits[i].CommitTime)
+		}
+	}}
+	// Parts that share a transaction each come across it.
+	if w.session.Part != "" {
+		if err := w.session.Lock(ctx); err != nil {
+			return nil, err
+		}
+		if err := conn.DeleteKeys(ctx, t.Name, t.Columns[:2], rows); err != nil {
+			return nil, err
+		}
+	}
+	return []sqldb.Insertion{{Table: t.Name, Columns: t.Columns, Rows: rows}}, nil
+}
+
+func (w *Writer) unmapAfter(ctx context.Context, id int64) error {
+	conn := w.session.Conn
+	t, q := commitLayout.In(conn), sqldb.Statement{Dialect: conn}
+	sql := "DELETE FROM " + conn.Name(t.Name) + " WHERE " + q.Equal("", []string{t.Columns[0].Name}, sqldb.Text(w.counters.RunID)) +
+		" AND " + conn.Quote(t.Columns[1].Name) + " > " + q.Add(sqldb.Int(id))
+	_, err := conn.Exec(ctx, sql, q.Args...)
+	return err
+}
+
+// Finish implements target.Writer.
+func (w *Writer) Finish(ctx context.Context) error {
+	if !w.options.Cleanup {
+		return nil
+	}
+	return dropOwn(ctx, w.session.Conn, ddlLayout(w.counters.RunID))
+}
+
+func dropOwn(ctx context.Context, conn sqldb.Conn, layouts ...target.Layout) error {
+	tables, err := conn.Tables(ctx, "")
+	for i := 0; i < len(layouts) && err == nil; i++ {
+		if name := conn.Fold(layouts[i].Name); tables[conn.Canonical(name)] {
+			err = conn.DropTable(ctx, name)
+		}
+	}
+	return err
+}

@@ -1,0 +1,271 @@
+package changelog
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/evolve"
+	"github.com/varve-cdc/varve/internal/sink/target"
+)
+
+// start begins a history for the event's table, or takes up the one that ended
+// when a table of that name was dropped.
+func (w *Writer) start(e *event.Event, definition *event.Table) *History {
+	h := w.byName[e.TableName]
+	if h == nil {
+		h = &History{ID: len(w.all) + 1, TableName: e.TableName, Layout: layoutOf(e)}
+		w.all[h.ID], w.byName[e.TableName] = h, h
+	}
+	h.Dropped, h.Diverged, h.Key = false, "", e.Key
+	h.redefine(definition)
+	return h
+}
+
+func (h *History) redefine(definition *event.Table) {
+	if h.Definition = definition; definition != nil {
+		h.Key = definition.Key
+	}
+}
+
+func (w *Writer) edit(ctx context.Context, h *History) target.Editor {
+	log := h.Logs[len(h.Logs)-1]
+	editor := target.Editor{Session: w.session, Table: &log.Table, Reserved: Roles, BeforeChange: func() error {
+		w.changed[h.ID] = h
+		err := w.flush(ctx, h)
+		w.failed = log
+		return err
+	}}
+	for _, prefix := range h.Layout.Prefixes() {
+		for _, name := range h.Key {
+			editor.Keys = append(editor.Keys, prefix+name)
+		}
+	}
+	return editor
+}
+
+func (w *Writer) roleColumn(role string) *target.Column {
+	conn := w.session.Conn
+	return &target.Column{Role: role, Meaning: RoleType(role),
+		Column: sqldb.Column{Name: conn.Fold(role), Type: conn.Storage(RoleType(role))}}
+}
+
+func (w *Writer) addRoles(ctx context.Context, h *History, roles ...string) error {
+	for _, role := range roles {
+		if h.Live().Role(role) == nil {
+			if err := w.edit(ctx, h).AddRole(ctx, w.roleColumn(role)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// createLog makes a new log in the shape of the history's definition or, if it
+// has none, of the event's row.
+func (w *Writer) createLog(ctx context.Context, h *History, e *event.Event) error {
+	name, err := w.session.TableName(ctx, h.Definition.PlainName(h.TableName), "", h.TableName.String())
+	if err != nil {
+		return err
+	}
+	identity := fmt.Sprintf("%v %d %d", w.session.Owner, h.ID, len(h.Logs))
+	h.Logs = append(h.Logs, &Log{Table: target.Table{Name: name, Mark: target.Mark(w.session.Conn, identity)}, First: h.last + 1})
+	editor := w.edit(ctx, h)
+	if h.Definition != nil {
+		for _, field := range h.Layout.Fields(h.Definition.Columns...) {
+			editor.Plan(field, true)
+		}
+	} else if e.Op.IsRow() {
+		row := e.AppendLogRows(nil)[0]
+		for i, name := range row.Names {
+			editor.Plan(target.FieldOf(nil, h.Layout, name, row.Values[i]))
+		}
+	}
+	for _, role := range w.options.Roles {
+		editor.Columns = append(editor.Columns, w.roleColumn(role))
+	}
+	if err := editor.Create(ctx, []string{editor.Role(Sequence).Name}, true); err != nil {
+		return err
+	}
+	if n := len(h.Logs); n > 1 && !h.Logs[n-2].Gone && !h.Logs[n-2].missing {
+		if err := w.session.Conn.CopyGrants(ctx, h.Logs[n-2].Name, name); err != nil {
+			return err
+		}
+	}
+	return w.index(ctx, h)
+}
+
+// index gives the source's key a plain index. Earlier ones stay, for older rows.
+func (w *Writer) index(ctx context.Context, h *History) error {
+	for _, prefix := range h.Layout.Prefixes() {
+		if columns := h.Live().ColumnsOf(prefix, h.Key); columns != nil {
+			if err := w.edit(ctx, h).AddIndex(ctx, sqldb.Index{Columns: columns}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *Writer) backupSuffix(ctx context.Context, tag string) (string, error) {
+	if tag == "" || len(tag) > 20 || strings.Trim(tag, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
+		return "", fmt.Errorf("a plan has the tag %.40q; a tag is 1 to 20 capital letters", tag)
+	}
+	run, err := w.readRun(ctx)
+	if err != nil {
+		return "", err
+	}
+	run.Backups++
+	return fmt.Sprintf("_%s_%d", tag, run.Backups), nil
+}
+
+func (w *Writer) backUpLog(ctx context.Context, h *History, tag string) error {
+	log := h.Live()
+	suffix, err := w.backupSuffix(ctx, tag)
+	if err != nil {
+		return err
+	}
+	name, err := w.session.TableName(ctx, log.Name, suffix, h.TableName.String())
+	if err == nil {
+		err = w.edit(ctx, h).Rename(ctx, name)
+	}
+	log.Backup = true
+	return err
+}
+
+func (w *Writer) dropLog(ctx context.Context, h *History) error {
+	log := h.Live()
+	err := w.edit(ctx, h).Drop(ctx)
+	log.Gone = true
+	return err
+}
+
+// define handles a table event. A definition may differ from the last without
+// a schema change: a column was excluded, or the source reports no changes.
+func (w *Writer) define(ctx context.Context, e *event.Event) error {
+	h := w.byName[e.TableName]
+	if h != nil && h.Live() != nil {
+		unused := h.last == 0 && len(h.Logs) == 1 && !h.Live().missing
+		switch {
+		case h.Layout == layoutOf(e) && h.Definition.Equal(e.Definition):
+			return nil
+		case unused && (e.Snapshot || h.Layout != layoutOf(e)):
+			if err := w.dropLog(ctx, h); err != nil {
+				return err
+			}
+			h.Logs, h.Layout = nil, layoutOf(e)
+		case h.Layout != layoutOf(e):
+			return w.wrongLayout(h, layoutOf(e))
+		case h.Live().missing:
+			return nil // Its next row stops the run, unless a resync comes first.
+		default:
+			h.redefine(e.Definition)
+			err := w.conform(ctx, h, e)
+			w.addVersion(h, e, false)
+			return err
+		}
+	}
+	h = w.start(e, e.Definition)
+	err := w.createLog(ctx, h, e)
+	w.addVersion(h, e, e.Snapshot)
+	return err
+}
+
+// conform gives the log a column of the right type for each of the definition's.
+func (w *Writer) conform(ctx context.Context, h *History, e *event.Event) error {
+	if h.Definition == nil {
+		return w.index(ctx, h)
+	}
+	log := h.Live()
+	lacking := slices.DeleteFunc(h.Layout.Fields(h.Definition.Columns...), func(field event.Column) bool {
+		c := log.Field(field.Name)
+		return c != nil && c.Source.Equal(field.Type)
+	})
+	if w.outgrows(log, len(lacking)) {
+		return w.continueInNewLog(ctx, h, e)
+	}
+	if len(lacking) > 0 {
+		for _, column := range h.Definition.Columns {
+			if err := w.addColumn(ctx, h, column); err != nil {
+				return err
+			}
+		}
+	}
+	return w.index(ctx, h)
+}
+
+// addColumn adds a source column's fields. One that is there already, as when a
+// mapping added it first, is kept if it can take the type.
+func (w *Writer) addColumn(ctx context.Context, h *History, column event.Column) error {
+	editor := w.edit(ctx, h)
+	fields := h.Layout.Fields(column)
+	if c := editor.Field(fields[0].Name); c != nil && !c.Source.Equal(column.Type) {
+		var err error
+		if c.Source.Kind == "" || editor.Conn.Storage(column.Type).Equal(c.Type) {
+			err = w.castColumn(ctx, h, column)
+		} else {
+			err = w.backUpColumn(ctx, h, column.Name, evolve.ColumnAltered)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, field := range fields {
+		if editor.Field(field.Name) == nil {
+			if _, err := editor.Add(ctx, field, true); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// eachField calls act for the log's columns of one source column.
+func (w *Writer) eachField(ctx context.Context, h *History, column string, act func(editor target.Editor, prefix string, c *target.Column) error) error {
+	editor := w.edit(ctx, h)
+	for _, prefix := range h.Layout.Prefixes() {
+		if c := editor.Field(prefix + column); c != nil {
+			if err := act(editor, prefix, c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *Writer) backUpColumn(ctx context.Context, h *History, column, tag string) error {
+	var suffix string
+	return w.eachField(ctx, h, column, func(editor target.Editor, _ string, c *target.Column) (err error) {
+		if suffix == "" {
+			if suffix, err = w.backupSuffix(ctx, tag); err != nil {
+				return err
+			}
+		}
+		if err := editor.RenameColumn(ctx, c, editor.ColumnName(c.Name, suffix, c), ""); err != nil {
+			return err
+		}
+		_, err = editor.SetNotNull(ctx, c, false)
+		return err
+	})
+}
+
+// castColumn leaves the column backed up, and not yet replaced, if the cast would lose anything.
+func (w *Writer) castColumn(ctx context.Context, h *History, column event.Column) error {
+	lossless := true
+	err := w.eachField(ctx, h, column.Name, func(editor target.Editor, _ string, c *target.Column) (err error) {
+		if lossless {
+			if lossless, err = editor.Retype(ctx, c, column.Type); lossless {
+				c.Source = column.Type
+			}
+		}
+		return err
+	})
+	if err != nil || lossless {
+		return err
+	}
+	w.session.Log.Warnf("The history of %s.%s cannot be cast to %s without loss, so the column is backed up", h.TableName, column.Name, column.Type)
+	return w.backUpColumn(ctx, h, column.Name, evolve.ColumnAltered)
+}

@@ -1,0 +1,46 @@
+package changelog
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/sink/target"
+)
+
+// Target implements delivery.Target for a change log.
+type Target struct {
+	Database sqldb.Database
+	Options
+	Log *service.Logger
+}
+
+// Place implements delivery.Target.
+func (t *Target) Place() string { return "the log in " + t.Database.Place }
+
+// Store implements delivery.Target.
+func (t *Target) Store(r delivery.Replication) delivery.Store {
+	writer := &Writer{options: t.Options, crowded: map[string]bool{}}
+	return target.NewStore(t.Database, target.Owner{Replication: r, Output: Output}, writer, t.Log)
+}
+
+// Remove ends a replication's use of the target. Its history stays, and can
+// still be read, so its position is only marked as ended.
+func (t *Target) Remove(ctx context.Context, r delivery.Replication) error {
+	return target.Retire(ctx, t.Database, target.Owner{Replication: r, Output: Output}, func(conn sqldb.Conn, own target.Position, last bool) error {
+		var counters Counters
+		if err := json.Unmarshal([]byte(own.Counters), &counters); err != nil || !t.Cleanup {
+			return err
+		}
+		if last {
+			return dropOwn(ctx, conn, ddlLayout(counters.RunID), descriptionLayout, commitLayout)
+		}
+		return dropOwn(ctx, conn, ddlLayout(counters.RunID))
+	})
+}
+
+// Check implements delivery.Checker.
+func (t *Target) Check(ctx context.Context) []delivery.Finding { return target.Check(ctx, t.Database) }

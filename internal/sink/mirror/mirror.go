@@ -1,0 +1,240 @@
+// Package mirror is the copy in a SQL target: tables that hold the source's
+// current rows, and the writer that keeps them.
+package mirror
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/sink/target"
+)
+
+// Output is the copy's name in the position table.
+const Output = "copy"
+
+// Target implements delivery.Target and delivery.Mirror.
+type Target struct {
+	Database sqldb.Database
+	Log      *service.Logger
+}
+
+// Place implements delivery.Target.
+func (t *Target) Place() string { return "the copy in " + t.Database.Place }
+
+// Check implements delivery.Checker.
+func (t *Target) Check(ctx context.Context) []delivery.Finding { return target.Check(ctx, t.Database) }
+
+// Remove ends a replication's use of the target. Its tables stay.
+func (t *Target) Remove(ctx context.Context, r delivery.Replication) error {
+	return target.Retire(ctx, t.Database, target.Owner{Replication: r, Output: Output}, func(sqldb.Conn, target.Position, bool) error { return nil })
+}
+
+// Mirrors implements delivery.Mirror.
+func (*Target) Mirrors() {}
+
+// Store implements delivery.Target.
+func (t *Target) Store(r delivery.Replication) delivery.Store {
+	return target.NewStore(t.Database, target.Owner{Replication: r, Output: Output}, &writer{collided: map[int]bool{}}, t.Log)
+}
+
+// Copy is the copy of one table. Its JSON is a stored format.
+type Copy struct {
+	ID     int             `json:"id"`
+	Source event.TableName `json:"source"`
+	target.Table
+	// Definition is nil for events that came without one.
+	Definition    *event.Table `json:"definition,omitempty"`
+	Key           []string     `json:"key,omitempty"`
+	DeferrableKey bool         `json:"deferrable_key,omitempty"`
+	// Suspended means that its keys are off until a transaction is complete, and
+	// Loose that they are off until the next resync, since its rows broke one.
+	Suspended bool   `json:"suspended,omitempty"`
+	Loose     bool   `json:"loose,omitempty"`
+	Diverged  string `json:"diverged,omitempty"`
+	// Restarted means that it was emptied for a table whose shape is yet to come.
+	Restarted bool `json:"restarted,omitempty"`
+
+	missing bool
+	pending changes
+}
+
+func readCopies(ctx context.Context, state target.State) ([]*Copy, error) {
+	records, err := state.Records(ctx, target.KindTable, "")
+	if err != nil {
+		return nil, err
+	}
+	return target.Decode[Copy](records)
+}
+
+// counters is a stored format.
+type counters struct {
+	LastID int `json:"last_id"`
+	// Unfinished lists the copies that hold rows of an unfinished snapshot.
+	Unfinished []int `json:"unfinished,omitempty"`
+}
+
+type writer struct {
+	session  *target.Session
+	counters counters
+	copies   map[event.TableName]*Copy
+	// collided holds the copies whose rows broke a key, and failed the one that
+	// was last written to.
+	collided map[int]bool
+	failed   *Copy
+	warned   bool
+
+	// What the transaction has yet to write. A nil copy was dropped.
+	waiting []*Copy
+	changed map[int]*Copy
+}
+
+// Open implements target.Writer.
+func (w *writer) Open(ctx context.Context, s *target.Session, stored string) error {
+	w.session, w.counters, w.copies = s, counters{}, map[event.TableName]*Copy{}
+	if stored != "" {
+		if err := json.Unmarshal([]byte(stored), &w.counters); err != nil {
+			return target.Damaged(err)
+		}
+	}
+	copies, err := readCopies(ctx, s.State)
+	if err != nil {
+		return err
+	}
+	if stored == "" && len(copies) > 0 {
+		return s.Orphaned()
+	}
+	present, err := s.Present(ctx)
+	for _, c := range copies {
+		c.missing, w.copies[c.Source] = !present(c.Name), c
+	}
+	return err
+}
+
+// Apply implements target.Writer.
+func (w *writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
+	w.waiting, w.changed = nil, map[int]*Copy{}
+	if win.Abandon {
+		for _, c := range w.where(func(c *Copy) bool { return slices.Contains(w.counters.Unfinished, c.ID) && !c.missing }) {
+			if err := w.empty(ctx, c); err != nil {
+				return "", err
+			}
+		}
+	}
+	for _, resync := range win.Served {
+		for _, c := range w.where(func(c *Copy) bool { return c.missing && resync.Covers(c.Source) }) {
+			if err := w.drop(ctx, c); err != nil {
+				return "", err
+			}
+		}
+	}
+	if win.End.Snapshot == nil {
+		w.counters.Unfinished = nil
+	}
+	var c *Copy
+	for _, e := range win.Events {
+		var err error
+		switch {
+		case e.Expanded():
+			err = errors.New("a copy takes events that are not expanded. Move cdc_expand into the processors of the output that needs it")
+		case e.Op == event.DDL:
+			c, err = nil, w.applyDDL(ctx, e)
+		case e.Op == event.Define:
+			c, err = nil, w.define(ctx, e)
+		default:
+			if c == nil || c.Source != e.TableName {
+				c, err = w.copyForRow(ctx, e, win.End)
+			}
+			if err == nil {
+				err = w.add(ctx, c, e)
+			}
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	err := w.finishWindow(ctx, win.End)
+	return event.Marshal(w.counters), err
+}
+
+func (w *writer) where(wanted func(*Copy) bool) []*Copy {
+	copies := slices.DeleteFunc(slices.Collect(maps.Values(w.copies)), func(c *Copy) bool { return !wanted(c) })
+	slices.SortFunc(copies, func(a, b *Copy) int { return a.ID - b.ID })
+	return copies
+}
+
+func (w *writer) copyForRow(ctx context.Context, e *event.Event, end delivery.Checkpoint) (*Copy, error) {
+	c, err := w.copyFor(ctx, e)
+	if c == nil && err == nil {
+		c, err = w.create(ctx, e, e.Definition)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.missing {
+		return nil, w.session.Missing(c.Name, c.Source)
+	}
+	if end.Snapshot != nil && !slices.Contains(w.counters.Unfinished, c.ID) {
+		w.counters.Unfinished = append(w.counters.Unfinished, c.ID)
+	}
+	switch {
+	case w.collided[c.ID] && !c.Loose: // setKeys loosens it.
+	case end.Split && !c.Suspended && c.hasDeferrableKey():
+		c.Suspended = true
+	default:
+		return c, nil
+	}
+	w.changed[c.ID] = c
+	return c, w.setKeys(ctx, c)
+}
+
+func (w *writer) finishWindow(ctx context.Context, end delivery.Checkpoint) error {
+	for _, c := range w.waiting {
+		if err := w.flush(ctx, c); err != nil {
+			return err
+		}
+	}
+	for _, c := range w.where(func(c *Copy) bool { return c.Suspended && !end.Split }) {
+		c.Suspended, w.changed[c.ID] = false, c
+		if err := w.setKeys(ctx, c); err != nil {
+			return err
+		}
+	}
+	records := map[string]string{}
+	for id, c := range w.changed {
+		if records[strconv.Itoa(id)] = ""; c != nil {
+			records[strconv.Itoa(id)] = event.Marshal(c)
+		}
+	}
+	w.waiting = nil
+	return w.session.Put(ctx, target.KindTable, records)
+}
+
+// Adapt implements target.Writer.
+func (w *writer) Adapt(err error) bool {
+	if !errors.Is(err, sqldb.ErrDuplicate) || w.failed == nil || w.collided[w.failed.ID] {
+		return false
+	}
+	w.collided[w.failed.ID] = true
+	return true
+}
+
+// Finish implements target.Writer.
+func (*writer) Finish(context.Context) error { return nil }
+
+func (w *writer) empty(ctx context.Context, c *Copy) error {
+	c.pending = changes{}
+	if _, err := w.session.Conn.Exec(ctx, "DELETE FROM "+w.session.Conn.Name(c.Name)); err != nil {
+		return fmt.Errorf("cannot empty %s: %w", w.session.Database.Qualify(c.Name), err)
+	}
+	return nil
+}

@@ -1,0 +1,271 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
+)
+
+// Writer is the part of a store that differs between the outputs.
+type Writer interface {
+	// Open reads the output's state and creates its own tables. It replaces all
+	// that the writer knew, since that may not have been committed.
+	Open(ctx context.Context, s *Session, counters string) error
+	// Apply writes a window and returns the counters after it.
+	Apply(ctx context.Context, w *delivery.Window) (counters string, err error)
+	// Adapt reports whether the writer will do something about err next time.
+	Adapt(err error) bool
+	// Finish follows a clean stop, in a transaction of its own.
+	Finish(ctx context.Context) error
+}
+
+// Store implements delivery.Store on a SQL database.
+type Store struct {
+	database sqldb.Database
+	owner    Owner
+	writer   Writer
+	log      *service.Logger
+	session  *Session
+	// lostTable is set while a missing table may be one that a user has purged.
+	lostTable bool
+}
+
+// NewStore returns a store that is not connected yet.
+func NewStore(database sqldb.Database, owner Owner, writer Writer, log *service.Logger) *Store {
+	return &Store{database: database, owner: owner, writer: writer, log: log}
+}
+
+// Load implements delivery.Store.
+func (s *Store) Load(ctx context.Context) (stored delivery.Stored, err error) {
+	s.disconnect()
+	conn, err := s.database.Connect(ctx, true)
+	if err != nil {
+		return stored, err
+	}
+	s.session = &Session{State: State{conn, s.owner}, Database: s.database, Log: s.log}
+	err = s.transact(ctx, func() error {
+		if err := s.session.Ensure(ctx, positionLayout); err != nil {
+			return err
+		}
+		position, err := s.session.Position(ctx)
+		if err != nil {
+			return err
+		}
+		if err := s.session.Ensure(ctx, stateLayout); err != nil {
+			return err
+		}
+		stored.Checkpoint = position.Checkpoint
+		if stored.Notes, err = s.session.Records(ctx, KindNote, ""); err != nil {
+			return err
+		}
+		// Another writer's commit between these reads would give a mixed state,
+		// but also another token, so that our next commit fails.
+		return s.writer.Open(ctx, s.session, position.Counters)
+	})
+	return stored, err
+}
+
+func (s *Store) transact(ctx context.Context, work func() error) error {
+	if s.session == nil {
+		return fault.Transient(errors.New("the connection was lost"))
+	}
+	s.session.locked = false
+	err := s.session.Conn.Begin(ctx, true)
+	if err == nil {
+		err = work()
+	}
+	if err == nil {
+		err = s.session.Conn.Commit(ctx)
+	}
+	if err != nil {
+		s.disconnect()
+	}
+	return err
+}
+
+func (s *Store) disconnect() {
+	if s.session != nil {
+		s.session.Conn.Close()
+		s.session = nil
+	}
+}
+
+// Commit implements delivery.Store.
+func (s *Store) Commit(ctx context.Context, w *delivery.Window) error {
+	err := s.transact(ctx, func() error {
+		counters, err := s.writer.Apply(ctx, w)
+		if err != nil {
+			return err
+		}
+		served := map[string]string{}
+		for _, r := range w.Served {
+			served[r.ID] = ""
+		}
+		if err := s.session.Put(ctx, KindRequest, served); err != nil {
+			return err
+		}
+		if err := s.session.Put(ctx, KindNote, w.Notes); err != nil {
+			return err
+		}
+		return s.session.advance(ctx, w.Follows, w.End, counters)
+	})
+	switch {
+	case err == nil:
+		s.lostTable = false
+	case fault.IsTransient(err) || errors.Is(err, delivery.ErrOvertaken) || ctx.Err() != nil:
+	case s.overtaken(ctx, w.Follows):
+		return delivery.ErrOvertaken
+	case errors.Is(err, sqldb.ErrNoTable) && !s.lostTable:
+		s.lostTable = true
+		return fault.Transient(err)
+	case s.writer.Adapt(err):
+		return fault.Transient(err)
+	}
+	return err
+}
+
+// overtaken tells whether a failure came from colliding with another writer.
+// The position is compared last, so that usually shows as some other error.
+func (s *Store) overtaken(ctx context.Context, follows string) bool {
+	stored, err := s.Peek(ctx)
+	return err == nil && stored.Token != follows
+}
+
+// Peek implements delivery.Store.
+func (s *Store) Peek(ctx context.Context) (stored delivery.Stored, err error) {
+	err = Read(ctx, s.database, func(conn sqldb.Conn) error {
+		state := State{conn, s.owner}
+		position, err := state.Position(ctx)
+		if stored.Checkpoint = position.Checkpoint; err == nil {
+			stored.Notes, err = state.Records(ctx, KindNote, "")
+		}
+		return err
+	})
+	if errors.Is(err, sqldb.ErrNoTable) {
+		return delivery.Stored{}, nil
+	}
+	return stored, err
+}
+
+// Read calls read with a connection that sees the target at one moment.
+func Read(ctx context.Context, database sqldb.Database, read func(sqldb.Conn) error) error {
+	conn, err := database.Connect(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.Begin(ctx, false); err != nil {
+		return err
+	}
+	return read(conn)
+}
+
+// Requests implements delivery.Store.
+func (s *Store) Requests(ctx context.Context) ([]delivery.Request, error) {
+	if s.session == nil {
+		if _, err := s.Load(ctx); err != nil {
+			return nil, err
+		}
+	}
+	records, err := s.session.Records(ctx, KindRequest, "")
+	if err != nil {
+		s.disconnect()
+		return nil, err
+	}
+	decoded, err := Decode[delivery.Request](records)
+	requests := make([]delivery.Request, len(decoded))
+	for i, r := range decoded {
+		requests[i] = *r
+	}
+	return requests, err
+}
+
+// Request implements delivery.Store.
+func (s *Store) Request(ctx context.Context, r delivery.Request) error {
+	if _, err := s.Load(ctx); err != nil {
+		return err
+	}
+	return s.transact(ctx, func() error { return s.session.Put(ctx, KindRequest, map[string]string{r.ID: event.Marshal(r)}) })
+}
+
+// Close implements delivery.Store.
+func (s *Store) Close(ctx context.Context, clean bool) error {
+	defer s.disconnect()
+	if !clean || s.session == nil {
+		return nil
+	}
+	return s.transact(ctx, func() error { return s.writer.Finish(ctx) })
+}
+
+// Session is a writer's connection.
+type Session struct {
+	State
+	Database sqldb.Database
+	Log      *service.Logger
+	locked   bool
+}
+
+// Lock comes before any change to the schema, or to what replications share.
+func (s *Session) Lock(ctx context.Context) error {
+	if s.locked {
+		return nil
+	}
+	s.locked = true
+	return s.Conn.Lock(ctx)
+}
+
+// Ensure creates those of our own tables that are missing.
+func (s *Session) Ensure(ctx context.Context, layouts ...Layout) error {
+	if err := s.Lock(ctx); err != nil {
+		return err
+	}
+	for _, layout := range layouts {
+		t := layout.In(s.Conn)
+		exists, err := s.holds(ctx, t.Name)
+		if err == nil && !exists {
+			err = s.Conn.CreateTable(ctx, t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holds reports whether a table of ours has the name. Anyone else's is an error.
+func (s *Session) holds(ctx context.Context, name string) (bool, error) {
+	tables, err := s.Conn.Tables(ctx, name)
+	ours, exists := tables[s.Conn.Canonical(name)]
+	if exists && !ours {
+		return true, s.foreign(name)
+	}
+	return exists, err
+}
+
+func (s *Session) foreign(name string) error {
+	return fmt.Errorf("%s exists, and varve did not create it, so it is left alone. Rename it, or give the output another schema", s.Database.Qualify(name))
+}
+
+// Present returns a test for whether a table of ours still has a name.
+func (s *Session) Present(ctx context.Context) (func(name string) bool, error) {
+	tables, err := s.Conn.Tables(ctx, "")
+	return func(name string) bool { return tables[s.Conn.Canonical(name)] }, err
+}
+
+// Missing is the error for a write to a table that someone dropped.
+func (s *Session) Missing(name string, source fmt.Stringer) error {
+	return fault.Gap(fmt.Sprintf("%s, which holds what is stored of %s, was dropped, renamed or replaced. Put it back, if you can", s.Database.Qualify(name), source))
+}
+
+// Orphaned is the error for tables whose replication has no position.
+func (s *Session) Orphaned() error {
+	return fmt.Errorf("%w: the tables of the replication %q are here, but its position was deleted, or it was removed. "+
+		"Restore %s, or start a replication with another name and schema", fault.ErrGap, s.Name, s.Database.Qualify(s.Conn.Fold(PositionTable)))
+}

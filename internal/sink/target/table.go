@@ -1,0 +1,325 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/event"
+)
+
+// Column is a column of a table of ours. Its JSON is a stored format.
+type Column struct {
+	sqldb.Column
+	// Field is the name in events of the values that go into it. A backup has
+	// none, and neither has a column that varve adds, which has a Role instead.
+	Field string `json:"field,omitempty"`
+	Role  string `json:"role,omitempty"`
+	// Meaning is the type that its values stand for, and Source the one that
+	// the source declared, if it did. They differ once it was widened.
+	Meaning event.Type `json:"meaning"`
+	Source  event.Type `json:"source,omitzero"`
+	// Gone columns keep their place, so that the others' numbers last.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// Table is a table of ours. Its JSON is a stored format.
+type Table struct {
+	Name    string    `json:"name"`
+	Mark    string    `json:"mark"`
+	Columns []*Column `json:"columns"`
+	// Primary is a primary key that it has for good, which is then its mark.
+	Primary []string `json:"primary,omitempty"`
+	// Indexes name their columns as the target does.
+	Indexes []sqldb.Index `json:"indexes,omitempty"`
+	// Made counts the indexes ever made, for their names.
+	Made int `json:"made,omitempty"`
+
+	binding *binding
+}
+
+// Field returns the column that takes a field's values, or nil.
+func (t *Table) Field(name string) *Column {
+	return t.find(func(c *Column) bool { return c.Field == name })
+}
+
+// Role returns the column that varve added for a purpose, or nil.
+func (t *Table) Role(role string) *Column {
+	return t.find(func(c *Column) bool { return c.Role == role })
+}
+
+func (t *Table) find(wanted func(*Column) bool) *Column {
+	for _, c := range t.Columns {
+		if !c.Gone && wanted(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+// Describe returns the table as a dialect needs to know it.
+func (t *Table) Describe() sqldb.Table {
+	described := sqldb.Table{Name: t.Name, Mark: t.Mark, KeyIsMark: t.Primary != nil, Key: sqldb.Index{Columns: t.Primary, Primary: true}, Indexes: t.Indexes}
+	for _, c := range t.Columns {
+		if !c.Gone {
+			described.Columns = append(described.Columns, c.Column)
+		}
+	}
+	return described
+}
+
+// Editor changes a table, in the target and in its record alike.
+type Editor struct {
+	*Session
+	*Table
+	// Reserved holds the names that no source column may have here.
+	Reserved []string
+	// Keys holds the fields that will be indexed.
+	Keys []string
+	// KeepsUnavailable means that an unavailable value is not stored as NULL.
+	KeepsUnavailable bool
+	// BeforeChange is called before each change, to write waiting rows.
+	BeforeChange func() error
+}
+
+func (e Editor) change(ctx context.Context, what string, act func() error) error {
+	e.binding = nil
+	err := e.BeforeChange()
+	if err == nil {
+		err = e.Lock(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if err := act(); err != nil {
+		return fmt.Errorf("cannot %s %s: %w", what, e.Database.Qualify(e.Table.Name), err)
+	}
+	return nil
+}
+
+// ColumnName finds a name that no other column has.
+func (e Editor) ColumnName(base, suffix string, self *Column) string {
+	d := e.Conn
+	if suffix == "" && (d.Reserved(base) || slices.ContainsFunc(e.Reserved, func(name string) bool { return d.Canonical(d.Fold(name)) == d.Canonical(base) })) {
+		suffix = "_source"
+	}
+	name, _ := Fit(base, d.Fold(suffix), base, d.Limits().Name, func(name string) (bool, error) {
+		return e.find(func(c *Column) bool { return c != self && d.Canonical(c.Name) == d.Canonical(name) }) != nil, nil
+	})
+	return name
+}
+
+func (e Editor) storage(field string, t event.Type) event.Type {
+	if slices.Contains(e.Keys, field) {
+		return e.Conn.KeyStorage(t)
+	}
+	return e.Conn.Storage(t)
+}
+
+// Plan appends a column for a field to the record alone. Its type is the
+// source's if declared, and otherwise inferred.
+func (e Editor) Plan(field event.Column, declared bool) *Column {
+	c := &Column{Field: field.Name, Meaning: field.Type}
+	c.Column = sqldb.Column{Name: e.ColumnName(field.Name, "", nil), Type: e.storage(field.Name, field.Type), NotNull: field.NotNull}
+	if declared {
+		c.Source = field.Type
+	}
+	e.Columns = append(e.Columns, c)
+	return c
+}
+
+// Create creates the table that has been planned, with a primary key if given.
+// That key is its mark if permanent.
+func (e Editor) Create(ctx context.Context, key []string, permanent bool) error {
+	for _, c := range e.Columns {
+		c.NotNull = c.NotNull || slices.Contains(key, c.Name)
+	}
+	if permanent {
+		e.Primary = key
+	}
+	t := e.Describe()
+	if !permanent && len(key) > 0 {
+		t.Key.Name, t.Key.Columns = e.indexName(), key
+		e.Indexes = append(e.Indexes, t.Key)
+	}
+	return e.change(ctx, "create", func() error { return e.Conn.CreateTable(ctx, t) })
+}
+
+// Rename renames the table.
+func (e Editor) Rename(ctx context.Context, name string) error {
+	if name == e.Table.Name {
+		return nil
+	}
+	err := e.change(ctx, "rename", func() error { return e.Conn.RenameTable(ctx, e.Table.Name, name) })
+	e.Table.Name = name
+	return err
+}
+
+// Drop drops the table.
+func (e Editor) Drop(ctx context.Context) error {
+	return e.change(ctx, "drop", func() error { return e.Conn.DropTable(ctx, e.Table.Name) })
+}
+
+// Add adds a nullable column for a field.
+func (e Editor) Add(ctx context.Context, field event.Column, declared bool) (c *Column, err error) {
+	field.NotNull = false
+	err = e.change(ctx, "add a column to", func() error {
+		c = e.Plan(field, declared)
+		return e.Conn.AddColumn(ctx, e.Table.Name, c.Column)
+	})
+	return c, err
+}
+
+// AddRole adds a column of varve's own.
+func (e Editor) AddRole(ctx context.Context, c *Column) error {
+	return e.change(ctx, "add a column to", func() error {
+		e.Columns = append(e.Columns, c)
+		return e.Conn.AddColumn(ctx, e.Table.Name, c.Column)
+	})
+}
+
+// RenameColumn gives a column another name, and the field that goes with it.
+func (e Editor) RenameColumn(ctx context.Context, c *Column, name, field string) error {
+	return e.change(ctx, "rename a column of", func() error {
+		old := c.Name
+		if c.Name, c.Field = name, field; name == old {
+			return nil
+		}
+		for _, index := range e.Indexes {
+			if i := slices.Index(index.Columns, old); i >= 0 {
+				index.Columns[i] = name
+			}
+		}
+		return e.Conn.RenameColumn(ctx, e.Table.Name, old, name)
+	})
+}
+
+// DropColumn drops a column, and our indexes on it.
+func (e Editor) DropColumn(ctx context.Context, c *Column) error {
+	if _, err := e.dropIndexesOn(ctx, c); err != nil {
+		return err
+	}
+	return e.change(ctx, "drop a column of", func() error {
+		c.Gone, c.Field = true, ""
+		return e.Conn.DropColumn(ctx, e.Describe(), c.Name)
+	})
+}
+
+// SetNotNull makes a column nullable or not. It reports false, changing
+// nothing, if the column holds a NULL.
+func (e Editor) SetNotNull(ctx context.Context, c *Column, notNull bool) (bool, error) {
+	if c.NotNull == notNull {
+		return true, nil
+	}
+	if !notNull {
+		if i := slices.IndexFunc(e.Indexes, func(x sqldb.Index) bool { return x.Primary && slices.Contains(x.Columns, c.Name) }); i >= 0 {
+			if err := e.DropIndex(ctx, e.Indexes[i]); err != nil {
+				return false, err
+			}
+		}
+	}
+	hasNull := false
+	err := e.change(ctx, "change a column of", func() (err error) {
+		if notNull {
+			if hasNull, err = sqldb.Exists(ctx, e.Conn, e.Table.Name, e.Conn.Quote(c.Name)+" IS NULL"); err != nil || hasNull {
+				return err
+			}
+		}
+		c.NotNull = notNull
+		return e.Conn.SetNotNull(ctx, e.Describe(), c.Column)
+	})
+	return !hasNull, err
+}
+
+// Retype gives a column another type. It reports false, changing nothing, if
+// that would lose part of a stored value.
+func (e Editor) Retype(ctx context.Context, c *Column, to event.Type) (done bool, err error) {
+	change := sqldb.Retyping{Column: c.Column, Storage: e.storage(c.Field, to), From: c.Meaning, To: to}
+	var indexes []sqldb.Index
+	if change.Storage.Native != c.Type.Native {
+		if indexes, err = e.dropIndexesOn(ctx, c); err != nil {
+			return false, err
+		}
+	}
+	err = e.change(ctx, "change the type of a column of", func() (err error) {
+		if done, err = e.Conn.Retype(ctx, e.Describe(), change); done {
+			c.Type, c.Meaning = change.Storage, to
+		}
+		return err
+	})
+	for i := 0; i < len(indexes) && err == nil; i++ {
+		err = e.AddIndex(ctx, indexes[i])
+	}
+	return done, err
+}
+
+func (e Editor) indexName() string {
+	e.Made++
+	return e.Conn.Fold("varve_index_" + digest(fmt.Sprint(e.Mark, e.Made), 20))
+}
+
+// HasIndex reports whether the table has an index like this one.
+func (t *Table) HasIndex(index sqldb.Index) bool {
+	return slices.ContainsFunc(t.Indexes, func(x sqldb.Index) bool { return SameIndex(x, index) })
+}
+
+// SameIndex compares two indexes, their names aside.
+func SameIndex(a, b sqldb.Index) bool {
+	return a.Unique == b.Unique && a.Primary == b.Primary && slices.Equal(a.Columns, b.Columns)
+}
+
+// AddIndex makes an index, unless it exists or a column's type allows none.
+func (e Editor) AddIndex(ctx context.Context, index sqldb.Index) error {
+	if e.HasIndex(index) || e.find(func(c *Column) bool { return slices.Contains(index.Columns, c.Name) && !e.Conn.Indexable(c.Type) }) != nil {
+		return nil
+	}
+	return e.change(ctx, "index", func() error {
+		index.Name = e.indexName()
+		e.Indexes = append(e.Indexes, index)
+		return e.Conn.CreateIndex(ctx, e.Table.Name, index)
+	})
+}
+
+// DropIndex drops one of the table's Indexes.
+func (e Editor) DropIndex(ctx context.Context, index sqldb.Index) error {
+	return e.change(ctx, "drop an index of", func() error {
+		e.Indexes = slices.DeleteFunc(slices.Clone(e.Indexes), func(x sqldb.Index) bool { return x.Name == index.Name })
+		return e.Conn.DropIndex(ctx, e.Table.Name, index)
+	})
+}
+
+func (e Editor) dropIndexesOn(ctx context.Context, c *Column) (dropped []sqldb.Index, err error) {
+	for _, index := range e.Indexes {
+		if err == nil && slices.Contains(index.Columns, c.Name) {
+			dropped, err = append(dropped, index), e.DropIndex(ctx, index)
+		}
+	}
+	return dropped, err
+}
+
+// ColumnsOf returns the names of the fields' columns, or nil if one has none.
+func (t *Table) ColumnsOf(prefix string, fields []string) []string {
+	var names []string
+	for _, field := range fields {
+		c := t.Field(prefix + field)
+		if c == nil {
+			return nil
+		}
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// RenameFor gives the table the name that goes with a source table's.
+func (e Editor) RenameFor(ctx context.Context, definition *event.Table, source event.TableName) error {
+	plain := definition.PlainName(source)
+	if e.Conn.Canonical(plain) == e.Conn.Canonical(e.Table.Name) {
+		return nil
+	}
+	name, err := e.TableName(ctx, plain, "", source.String())
+	if err != nil {
+		return err
+	}
+	return e.Rename(ctx, name)
+}

@@ -1,0 +1,143 @@
+package poll
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/fault"
+)
+
+func (t *table) due() bool { return t.From == "" || t.Resync }
+
+func (r *run) snapshotsDue() bool { return slices.ContainsFunc(r.sorted(), (*table).due) }
+
+func (r *run) takeSnapshots(ctx context.Context) error {
+	var due []*table
+	var today []*Table
+	for _, t := range r.sorted() {
+		if now := r.today[t.ID]; t.due() && now.refusal() != "" {
+			return fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, now.refusal())
+		} else if t.due() && !now.Gone {
+			due, today = append(due, t), append(today, now)
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	if err := r.db.Attach(ctx, today); err != nil {
+		return err
+	}
+	for _, t := range due {
+		if err := r.startHistory(ctx, t); err != nil {
+			return err
+		}
+	}
+	// The stored trace must cover the commits that the snapshots hold, or a restore could take those back unseen.
+	return r.catchUp(ctx, "")
+}
+
+// describe returns the table as it is at this moment, if a history can start from that.
+func (r *run) describe(ctx context.Context, t *table) (*Table, error) {
+	known := ""
+	if now := r.today[t.ID]; now != nil {
+		known = outline(now)
+	}
+	found, _, err := r.steadySurvey(ctx, t.ID, known, func(*Table) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	why := "it was altered"
+	if len(found) == 1 && found[0].TableName == t.TableName && found[0].refusal() == "" {
+		newest := found[0].Captures[len(found[0].Captures)-1]
+		if why = newest.Unready; newest.Floor == "" {
+			why = "its capture has not started"
+		}
+	}
+	if why != "" {
+		return nil, fault.Transient(fmt.Errorf("the history of %s cannot start yet: %s", t.TableName, why))
+	}
+	return found[0], nil
+}
+
+// startHistory starts a table's history, or starts it anew.
+func (r *run) startHistory(ctx context.Context, t *table) error {
+	now, err := r.describe(ctx, t)
+	if err != nil {
+		return err
+	}
+	next := *t
+	next.startOver(now, r.selection)
+	capture := now.Captures[len(now.Captures)-1]
+	if err := next.unfit(capture); err != nil {
+		return err
+	}
+	if !r.settings.Snapshot && !t.Resync {
+		return r.interlude(ctx, func() {
+			*t = next
+			t.From, t.Filled = max(r.LSN, capture.Floor), true
+			r.keep(t)
+			r.announce(t, false)
+		})
+	}
+	point, err := r.db.Snapshot(ctx, now, next.shown())
+	if err != nil {
+		return fmt.Errorf("taking the snapshot of %s: %w", t.TableName, err)
+	}
+	defer point.Release()
+	again, err := r.describe(ctx, t)
+	if err != nil {
+		return err
+	}
+	check := *t
+	if check.startOver(again, r.selection); check.Capture != next.Capture || !check.definition().Equal(next.definition()) || point.LSN < capture.Floor {
+		return fault.Transient(fmt.Errorf("%s was altered before its snapshot could be read", t.TableName))
+	}
+	if t.following() {
+		// The old history gets every change up to the new snapshot.
+		if err := r.catchUp(ctx, point.LSN); err != nil || r.tables[t.ID] == nil || t.TableName != next.TableName {
+			return err
+		}
+	}
+	err = r.interlude(ctx, func() {
+		r.commit = event.FormatTime(point.Time)
+		if t.Resync {
+			r.out.DDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("a new snapshot follows"), Before: t.definition(), After: next.definition()})
+		}
+		*t = next
+		t.From, t.Resync, t.Diverged, t.broken = "", false, "", false
+		r.keep(t)
+		r.announce(t, true)
+	})
+	if err != nil {
+		return err
+	}
+	return r.copyRows(ctx, t, point)
+}
+
+func (r *run) copyRows(ctx context.Context, t *table, point *Point) error {
+	meter, before := delivery.NewMeter(r.log, t.TableName, point.Estimate), r.Checkpoint()
+	unfinished := func() delivery.Mark { return meter.Mark(before) }
+	err := point.Rows(func(values []event.Value) error {
+		if err := r.feed.Room(ctx, unfinished); err != nil {
+			return err
+		}
+		r.Step++
+		r.sendRow(t, &event.Event{Op: event.Insert, Snapshot: true, After: t.image(values)})
+		meter.Count()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	meter.Finish()
+	return r.feed.FinishSnapshot(ctx, unfinished(), func() delivery.Mark {
+		t.From, t.Filled, r.Counted = point.LSN, r.Counted, false
+		r.Step++
+		r.keep(t)
+		return r.cursor
+	})
+}

@@ -1,0 +1,165 @@
+package poll
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/source/selection"
+)
+
+// table is a selected table as it was at the cursor. It is a stored format.
+type table struct {
+	ID string `json:"id"`
+	event.TableName
+	// SelectedAs is its first name. Patterns keep applying to it.
+	SelectedAs     event.TableName    `json:"selected_as"`
+	DefaultSchema  string             `json:"default_schema,omitempty"`
+	Capture        string             `json:"capture,omitempty"`
+	Columns        []Column           `json:"columns,omitempty"`
+	Keys           []event.Constraint `json:"keys,omitempty"`
+	DeferrableKeys bool               `json:"deferrable_keys,omitempty"`
+	Born           string             `json:"born,omitempty"`
+	// From is its snapshot's LSN. It is empty while the table waits for that.
+	From LSN `json:"from,omitempty"`
+	// Resync means that its history is yet to be broken off for a new snapshot.
+	Resync   bool   `json:"resync,omitempty"`
+	Diverged string `json:"diverged,omitempty"`
+	// Vanished is an exclusion whose column is gone, and may come back under another name.
+	Vanished string `json:"vanished,omitempty"`
+	// Filled means that it may have rows.
+	Filled bool `json:"filled,omitempty"`
+
+	shape, announced *event.Table
+	names            []string
+	// broken means that it has a gap, and is not read until its resync.
+	broken bool
+}
+
+func (t *table) following() bool { return t.From != "" && !t.broken }
+
+func findColumn(columns []Column, id string) (Column, bool) {
+	if i := slices.IndexFunc(columns, func(c Column) bool { return c.ID == id }); i >= 0 {
+		return columns[i], true
+	}
+	return Column{}, false
+}
+
+// shown lists the columns that events hold.
+func (t *table) shown() []Column {
+	return slices.DeleteFunc(slices.Clone(t.Columns), func(c Column) bool { return c.ExcludedBy != "" })
+}
+
+// definition is the table without the excluded columns and what rests on them.
+func (t *table) definition() *event.Table {
+	if t.shape != nil {
+		return t.shape
+	}
+	shown := t.shown()
+	t.shape = &event.Table{DefaultSchema: t.DefaultSchema}
+	for _, c := range shown {
+		t.shape.Columns = append(t.shape.Columns, c.Column)
+	}
+	for _, key := range t.Keys {
+		var names []string
+		identifies := true
+		for _, id := range key.Columns {
+			if c, ok := findColumn(shown, id); ok {
+				names, identifies = append(names, c.Name), identifies && c.NotNull
+			}
+		}
+		if len(names) < len(key.Columns) {
+			continue
+		}
+		key.Columns, key.Deferrable = names, t.DeferrableKeys
+		if t.shape.Constraints = append(t.shape.Constraints, key); key.Kind == event.PrimaryKey || identifies && t.shape.Key == nil {
+			t.shape.Key, t.shape.DeferrableKey = names, t.DeferrableKeys
+		}
+	}
+	t.names = t.shape.Names()
+	return t.shape
+}
+
+// reshape gives the table its next columns, of which it excludes those that it
+// did before, under whatever name, and those that the selection names.
+func (t *table) reshape(columns []Column, s selection.Selection) {
+	columns = slices.Clone(columns)
+	for i, c := range columns {
+		old, known := findColumn(t.Columns, c.ID)
+		if !known {
+			old.ExcludedBy = t.Vanished
+		}
+		if columns[i].ExcludedBy = old.ExcludedBy; !s.HasExclusion(old.ExcludedBy) {
+			columns[i].ExcludedBy = s.Excluding(c.Name, t.TableName, t.SelectedAs)
+		}
+	}
+	t.Columns, t.shape = columns, nil
+}
+
+// noteVanished is for a source on which a rename looks like a drop and an add.
+func (t *table) noteVanished(today *Table, capture *Capture) {
+	for _, c := range t.Columns {
+		if now, captured := findColumn(capture.Columns, c.ID); !today.Dated && c.ExcludedBy != "" && (!captured || now.Dropped) {
+			t.Vanished = c.ExcludedBy
+		}
+	}
+}
+
+// unfit refuses the columns of a capture that events would hold wrong values of.
+func (t *table) unfit(capture *Capture) error {
+	for _, c := range t.shown() {
+		if now, _ := findColumn(capture.Columns, c.ID); now.Unfit != "" {
+			return fmt.Errorf("the column %s of %s cannot be followed: %s. Or leave it out with exclude_columns", c.Name, t.TableName, now.Unfit)
+		}
+	}
+	return nil
+}
+
+// identify gives the captures' columns that have no ID the one that their name had.
+func (t *table) identify(today *Table) {
+	for _, capture := range today.Captures {
+		for i, c := range capture.Columns {
+			if at := slices.IndexFunc(t.Columns, func(old Column) bool { return c.ID == "" && old.Name == c.Name }); at >= 0 {
+				capture.Columns[i].ID = t.Columns[at].ID
+			}
+		}
+	}
+}
+
+// startOver takes the table as it is today, in its newest capture.
+func (t *table) startOver(today *Table, s selection.Selection) {
+	newest := today.Captures[len(today.Captures)-1]
+	t.Capture, t.Keys, t.DeferrableKeys, t.Born = newest.ID, today.Keys, today.DeferrableKeys, today.Born
+	t.noteVanished(today, newest)
+	t.reshape(slices.DeleteFunc(slices.Clone(newest.Columns), func(c Column) bool { return c.Dropped }), s)
+}
+
+// captureAt returns the capture that holds the table's changes after an LSN, or
+// nil if none does.
+func (t *table) captureAt(today *Table, at LSN) *Capture {
+	var found *Capture
+	for _, c := range today.Captures {
+		if c.Floor != "" && c.Floor <= at && (found != nil || c.ID == t.Capture || !slices.ContainsFunc(today.Captures, func(c *Capture) bool { return c.ID == t.Capture })) {
+			found = c
+		}
+	}
+	return found
+}
+
+// columnsAt works out the table's columns just after an LSN. undated says that
+// drops without a date have happened by then.
+func (t *table) columnsAt(today *Table, capture *Capture, at LSN, undated bool) (columns []Column) {
+	for _, c := range capture.Columns {
+		old, known := findColumn(t.Columns, c.ID)
+		pending := slices.ContainsFunc(c.AlteredAt, func(lsn LSN) bool { return lsn > at })
+		switch {
+		case c.Dropped && (undated || c.DroppedAt != "" && c.DroppedAt <= at || !known && capture.ID == t.Capture):
+			continue
+		case !known:
+		case c.Dropped, today.Dated && !slices.Contains(c.AlteredAt, at) && (pending || c.Type.Equal(old.Type)):
+			c = old
+		}
+		columns = append(columns, c)
+	}
+	return columns
+}

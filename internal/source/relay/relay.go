@@ -1,0 +1,366 @@
+// Package relay is what the inputs that read ready-made events share. It applies
+// the selection, keeps each table's definition, and turns a changed definition
+// into schema changes.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/source/selection"
+)
+
+const (
+	tableNote     = "relay table "
+	formerNote    = "relay former "
+	selectionNote = "relay selection"
+)
+
+// table is a stored format.
+type table struct {
+	event.TableName
+	// SelectedAs is its first name. Patterns keep applying to it.
+	SelectedAs event.TableName `json:"selected_as"`
+	// Aliases are its names from before a restart. Only exclusions apply to them.
+	Aliases []event.TableName `json:"aliases,omitempty"`
+	// Definition is the source's, with the excluded columns in it.
+	Definition *event.Table `json:"definition,omitempty"`
+	// Excluded holds the pattern that excludes each column that it has met.
+	Excluded map[string]string `json:"excluded,omitempty"`
+	Diverged string            `json:"diverged,omitempty"`
+	// HasRows is set once a row event has passed, until the table is emptied.
+	HasRows bool `json:"has_rows,omitempty"`
+
+	shown    *event.Table
+	selected bool
+	names    []string
+	keep     []int
+	kept     []string
+}
+
+func (t *table) note() string { return tableNote + event.Marshal(t.TableName) }
+
+func (t *table) isKeptBy(s selection.Selection) bool {
+	return s.Keeps(qualified(t.TableName), qualified(t.SelectedAs))
+}
+
+// Relay sends events into a feed.
+type Relay struct {
+	// Stamp is called on each event just before it is sent.
+	Stamp func(*event.Event)
+	// Search, if set, takes out the exclusions that match an event anywhere in the input.
+	Search func(Unmatched) Unmatched
+
+	feed      *delivery.Feed
+	log       *service.Logger
+	snapshot  bool
+	reaction  delivery.Reaction
+	selection selection.Selection
+	stored    selection.Selection
+	patchDue  bool
+	tables    map[event.TableName]*table
+	// former holds what was excluded through renames before a restart.
+	former map[event.TableName]*table
+	halt   error
+}
+
+// New reads what an earlier session stored.
+func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, s selection.Selection, log *service.Logger) (*Relay, error) {
+	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, reaction: from.OnDivergence, selection: s,
+		tables: map[event.TableName]*table{}, former: map[event.TableName]*table{}}
+	if text := from.Notes[selectionNote]; text != "" {
+		if err := json.Unmarshal([]byte(text), &r.stored); err != nil {
+			return nil, fault.Damaged(err)
+		}
+	}
+	if r.patchDue = from.Serial > 0 && !s.Equal(r.stored); from.Repeat && from.Serial > 0 {
+		r.selection, r.patchDue = r.stored, false
+	}
+	former, err := tablesIn(from.Notes, formerNote)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range former {
+		r.former[t.TableName] = t
+	}
+	tables, err := tablesIn(from.Notes, tableNote)
+	for _, t := range tables {
+		r.refresh(t)
+	}
+	return r, err
+}
+
+func tablesIn(notes delivery.Notes, prefix string) (tables []*table, err error) {
+	for _, key := range slices.Sorted(maps.Keys(notes)) {
+		if strings.HasPrefix(key, prefix) {
+			t := &table{}
+			if err := json.Unmarshal([]byte(notes[key]), t); err != nil {
+				return nil, fault.Damaged(err)
+			}
+			tables = append(tables, t)
+		}
+	}
+	return tables, nil
+}
+
+// Start records a changed selection and sends the known definitions. It serves
+// the requests to resync, which the input has acted on. here is where that stands.
+func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.Checkpoint) error {
+	if from.Repeat {
+		return nil
+	}
+	if r.patchDue {
+		patch := schemadiff.Event(event.TableName{}, schemadiff.Patch(r.selection.String()))
+		patch.TransactionID = here.CompleteThrough
+		r.feed.Add(patch)
+	}
+	if r.patchDue || from.Serial == 0 {
+		r.feed.Note(selectionNote, event.Marshal(r.selection))
+	}
+	if r.patchDue || len(from.Resync) > 0 {
+		if err := r.feed.Interlude(ctx, here); err != nil {
+			return err
+		}
+	}
+	for _, name := range r.names() {
+		if t := r.tables[name]; t.selected && t.Definition != nil {
+			r.feed.Add(&event.Event{Op: event.Define, TableName: name, Key: t.shown.Key, Definition: t.shown})
+		}
+		if t := r.tables[name]; t.selected && t.Diverged != "" {
+			r.react(t)
+		}
+	}
+	if r.halt != nil || from.Serial == 0 {
+		return r.halt
+	}
+	return r.feed.Announce(ctx, here)
+}
+
+// DivergeAll marks every table as diverged.
+func (r *Relay) DivergeAll(reason string) {
+	for _, name := range r.names() {
+		t := r.tables[name]
+		r.sendDDL(t, schemadiff.Event(name, schemadiff.Divergence(reason, t.Definition)))
+	}
+}
+
+func (r *Relay) names() []event.TableName {
+	return slices.SortedFunc(maps.Keys(r.tables), func(a, b event.TableName) int { return strings.Compare(a.String(), b.String()) })
+}
+
+// Definition returns the source's definition of a table, if it is known.
+func (r *Relay) Definition(name event.TableName) *event.Table {
+	if t := r.tables[name]; t != nil {
+		return t.Definition
+	}
+	return nil
+}
+
+// Knows reports whether any event of the table has passed.
+func (r *Relay) Knows(name event.TableName) bool { return r.tables[name] != nil }
+
+// HasRows reports whether the table's history may hold rows.
+func (r *Relay) HasRows(name event.TableName) bool {
+	return r.tables[name] != nil && r.tables[name].HasRows
+}
+
+// CheckMatched refuses patterns that have matched nothing that has passed.
+func (r *Relay) CheckMatched() error {
+	var seen []selection.Candidate
+	for _, t := range r.tables {
+		seen = append(seen, selection.Candidate{Name: qualified(t.TableName)}, selection.Candidate{Name: qualified(t.SelectedAs)})
+	}
+	return selection.Selection{Tables: r.selection.Tables, ExcludeTables: r.selection.ExcludeTables}.CheckMatched(selection.Selection{}, seen)
+}
+
+// qualified lets patterns match events that were written without a schema.
+func qualified(name event.TableName) event.TableName {
+	return event.TableName{Schema: cmp.Or(name.Schema, "public"), Table: name.Table}
+}
+
+func (r *Relay) refresh(t *table) {
+	if t.selected = t.isKeptBy(r.selection); t.selected {
+		r.feed.ShowDiverged(t.TableName, t.Diverged != "")
+	}
+	t.shown, t.names, r.tables[t.TableName] = r.show(t, t.Definition), nil, t
+}
+
+func (r *Relay) keep(t *table) {
+	r.refresh(t)
+	r.feed.Note(t.note(), event.Marshal(t))
+}
+
+func (r *Relay) forget(t *table) {
+	delete(r.tables, t.TableName)
+	r.feed.Note(t.note(), "")
+}
+
+func (r *Relay) send(e *event.Event) {
+	r.Stamp(e)
+	r.feed.Add(e)
+}
+
+// Send passes an event on, as far as it is selected. A row that brings a
+// definition of its own is preceded by the changes that lead to that.
+func (r *Relay) Send(e *event.Event) error {
+	if e.Op == event.DDL && e.Change.Type == event.PatchReplication {
+		r.send(e)
+		return nil
+	}
+	t := r.tables[e.TableName]
+	if t == nil {
+		t = r.newTable(e.TableName)
+		if r.keep(t); t.selected {
+			if err := r.checkExclusions(e); err != nil {
+				return err
+			}
+		}
+	}
+	switch e.Op {
+	case event.Define:
+		t.Definition = e.Definition
+		if r.keep(t); t.selected {
+			e.Definition, e.Key, e.Snapshot = t.shown, t.shown.Key, e.Snapshot && r.snapshot
+			r.send(e)
+		}
+	case event.DDL:
+		r.sendDDL(t, e)
+	default:
+		r.sendRow(t, e)
+	}
+	return nil
+}
+
+func (r *Relay) sendRow(t *table, e *event.Event) {
+	if e.Definition != nil && e.Definition != t.Definition {
+		r.infer(t, e)
+	}
+	if !t.selected || e.Snapshot && !r.snapshot {
+		return
+	}
+	if !t.HasRows {
+		t.HasRows = true
+		r.keep(t)
+	}
+	if e.Definition = t.shown; t.shown != nil && len(e.Key) == 0 {
+		e.Key, e.DeferrableKey = t.shown.Key, t.shown.DeferrableKey
+	}
+	if len(r.selection.ExcludeColumns) > 0 {
+		r.exclude(t, e)
+	}
+	r.send(e)
+}
+
+func (r *Relay) infer(t *table, row *event.Event) {
+	like := func(e *event.Event) *event.Event {
+		e.TxID, e.CommitTime = row.TxID, row.CommitTime
+		return e
+	}
+	if t.Definition.Equal(row.Definition) {
+		t.Definition = row.Definition
+		return
+	}
+	var changes []*event.Change
+	if t.Definition != nil {
+		changes = schemadiff.Diff(t.Definition, row.Definition, schemadiff.ByName(t.Definition.Names(), row.Definition.Names()))
+	}
+	if len(changes) == 0 {
+		t.Definition = row.Definition
+		if r.keep(t); t.selected {
+			r.send(&event.Event{Op: event.Define, TableName: t.TableName, Key: t.shown.Key, Definition: t.shown, Snapshot: row.Snapshot && r.snapshot && !t.HasRows})
+		}
+		return
+	}
+	for _, c := range changes {
+		c.Inferred = true
+	}
+	r.Change(t.TableName, changes, like)
+}
+
+// Change sends schema changes that came without word of what they did to the
+// rows, and marks the table as diverged if they may have changed some.
+func (r *Relay) Change(name event.TableName, changes []*event.Change, place func(*event.Event) *event.Event) {
+	t, reason, vanished := r.tables[name], "", ""
+	for _, c := range changes {
+		before, _ := c.Before.Column(c.Column)
+		after, _ := c.ColumnAfter()
+		switch {
+		case c.Type == event.DropColumn && c.Inferred:
+			vanished = cmp.Or(r.excluding(t, c.Column), vanished)
+		case c.Type == event.AddColumn && vanished != "":
+			r.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", c.Column, name, vanished)
+			t.exclude(c.Column, vanished)
+		case r.excluding(t, c.Column) != "":
+		case c.Type == event.AddColumn && c.Fill == nil && (c.Inferred || after.Default != "" || after.NotNull):
+			reason = "the source does not say what the new column " + c.Column + " holds in the existing rows"
+		case c.Retypes() && !before.Type.Widens(after.Type):
+			reason = "the values of " + c.Column + " were converted to another type"
+		}
+		r.sendDDL(t, place(schemadiff.Event(t.TableName, c)))
+	}
+	if reason != "" && t.HasRows {
+		r.sendDDL(t, place(schemadiff.Event(t.TableName, schemadiff.Divergence(reason, t.Definition))))
+	}
+}
+
+func (r *Relay) sendDDL(t *table, e *event.Event) {
+	c, wasSelected := *e.Change, t.selected
+	hidden := c.Column != "" && r.excluding(t, c.Column) != ""
+	c.Before = r.show(t, c.Before)
+	switch c.Type {
+	case event.RenameColumn:
+		if hidden {
+			t.exclude(c.NewColumn, r.excluding(t, c.Column))
+			delete(t.Excluded, c.Column)
+		} else if r.excluding(t, c.NewColumn) != "" {
+			c.Type, c.NewColumn, c.Inferred, c.SQL = event.DropColumn, "", true, ""
+		}
+	case event.RenameTable:
+		r.forget(t)
+		t.TableName = *c.NewName
+	case event.Diverged:
+		t.Diverged = strings.TrimPrefix(c.SQL, "-- ")
+	case event.Resync, event.CreateTable, event.TruncateTable:
+		t.Diverged, t.HasRows = "", false
+	default:
+	}
+	if c.After != nil || c.Column != "" {
+		t.Definition = c.After
+	}
+	if r.keep(t); c.Type == event.DropTable {
+		r.forget(t)
+	}
+	c.After = r.show(t, c.After)
+	// Its own SQL may name an excluded column, and a constraint on one is hidden.
+	if c.After != e.Change.After && c.Type != event.Diverged && c.Type != event.Resync {
+		hidden = hidden || strings.Contains(string(c.Type), "KEY") && c.Before.Equal(c.After) || strings.Contains(string(c.Type), "CHECK") && c.Before.Equal(c.After)
+		c.SQL = schemadiff.SQL(e.TableName, &c)
+	}
+	if wasSelected && !hidden {
+		e.Change = &c
+		r.send(e)
+		if c.Type == event.Diverged {
+			r.react(t)
+		}
+	}
+}
+
+func (r *Relay) react(t *table) {
+	problem := fmt.Sprintf("%s has diverged from its history: %s", t.TableName, t.Diverged)
+	if r.reaction == delivery.Stop {
+		r.halt = fmt.Errorf("%s. Take a new snapshot where the events come from, and set on_divergence to warn to read on to it", problem)
+	} else {
+		r.log.Warnf("%s. This input cannot take a snapshot; take one where the events come from", problem)
+	}
+}
