@@ -35,7 +35,7 @@ func (c catalog) advice(ctx context.Context, f *facts, today inventory) (finding
 		"ALTER SYSTEM SET max_slot_wal_keep_size = '100GB'; -- beyond it there is a gap")
 	advise("the application can run any statement", "with exceptions", false,
 		"exclude a table before SET UNLOGGED, which fails on a published one. NOWAIT, or a lock_timeout under 1s, can fail during set-up and snapshots. "+
-			"A column list in another publication locks its table until the commit")
+			"The trigger's time counts toward statement_timeout. A column list in another publication locks its table until the commit")
 
 	switch found := "synchronous_standby_names = " + standbys; c.standbyRole(standbys) {
 	case standbyByWildcard:
@@ -49,7 +49,7 @@ func (c catalog) advice(ctx context.Context, f *facts, today inventory) (finding
 			fmt.Sprintf("a subscriber stops at a table that it lacks. Publish by table or schema, or create %s.replication and %s.notes, and their neighbours, there", c.object, c.triggerSchema))
 	}
 	if hasTimescale {
-		advise("TimescaleDB can make hypertables", "timescaledb is installed", false, "create_hypertable refuses a published table. Put its name into exclude_tables, and start varve, before you create it")
+		advise("TimescaleDB can make hypertables", "timescaledb is installed", false, "create_hypertable refuses a published table. Put a pattern for it, such as public.metrics*, into exclude_tables, and start varve, before you create it")
 	}
 	version := "PostgreSQL " + c.ParameterStatus("server_version")
 	if c.missesTablesPublishedBesideWriters() {

@@ -27,9 +27,14 @@ type current struct {
 	ordinal, stored uint64
 
 	rewrites map[oid]evidence
-	held     []heldChange
-	born     bornRows
+	// lastSearched is the latest note for which the trigger searched the query string.
+	lastSearched note
+	held         []heldChange
+	born         bornRows
 }
+
+// wholeTransaction is current.stored for a transaction of which nothing is new.
+const wholeTransaction = 1<<64 - 1
 
 // bornRows says which logical messages hold the rows that a table was created with.
 type bornRows struct {
@@ -118,7 +123,7 @@ func (r *run) begin(ctx context.Context, m wireMessage, stop lsn) error {
 	}
 	r.tx = current{transaction: tx, open: true}
 	if r.advance(tx.LSN); tx.LSN < r.LSN {
-		r.tx.stored = 1<<64 - 1
+		r.tx.stored = wholeTransaction
 		return nil
 	}
 	r.tx.stored = r.Ordinal

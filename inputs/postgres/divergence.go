@@ -2,30 +2,13 @@ package postgres
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
-
-// The bits of pg_event_trigger_table_rewrite_reason that change values.
-const (
-	rewriteForDefault = 2
-	rewriteForType    = 4
-)
-
-// evidence is what is known of how a table came to its new description.
-type evidence struct {
-	// inferred means that no trigger saw it happen.
-	inferred bool
-	// rewrite holds the reasons that the table was rewritten for.
-	rewrite int
-	// cast means that some USING only cast its column, and using that some did more.
-	cast, using bool
-	// missing holds the columns' Missing by name, from before the rewrite cleared it.
-	missing map[string]string
-}
 
 // unseenRowChanges says how rows may have changed without row events, if so.
 func (r *run) unseenRowChanges(t *table, next *relation, lineage schemadiff.Lineage, changes []*event.Change, seen evidence) string {
@@ -35,8 +18,14 @@ func (r *run) unseenRowChanges(t *table, next *relation, lineage schemadiff.Line
 	if reason := partitionsMoved(&t.relation, next); reason != "" || !t.filled() {
 		return reason
 	}
-	if seen.rewrite&rewriteForType != 0 && seen.using {
+	if seen.rewrite&rewriteForType != 0 && seen.Using {
 		return "a column's type was changed with USING"
+	}
+	for _, name := range seen.ViaText {
+		// How other types print depends on the migration's settings.
+		if c := next.column(name); c != nil && !c.Enum && seen.rewrite&rewriteForType != 0 {
+			return "the values of " + name + " were converted through text"
+		}
 	}
 	for _, c := range changes {
 		if reason := r.valuesChanged(c, next, lineage, seen); reason != "" {
@@ -76,28 +65,37 @@ func (r *run) valuesChanged(c *event.Change, next *relation, lineage schemadiff.
 	switch {
 	case c.Retypes() && seen.rewrite&rewriteForType != 0 && !keepsValues(before.Type, after.Type, next.column(after.Name), seen):
 		return fmt.Sprintf("the values of %s were converted from %s to %s", c.Column, before.Declared, after.Declared)
+	case c.Retypes() && seen.rewrite == 0 && (isObjectID(before) || isObjectID(after)):
+		return fmt.Sprintf("the values of %s print differently as %s", c.Column, after.Declared)
 	case c.Type != event.AddColumn:
 	case c.Fill != nil && r.catalog.text.needed() && strings.ContainsRune(c.Fill.Text, utf8.RuneError):
 		return "the new column " + c.Column + " was filled with a value that has no UTF-8 form"
 	case c.Fill != nil:
 	case lineage[c.Column] != "":
 		return "the column " + c.Column + " came into the stream with values in it"
-	case seen.rewrite&rewriteForDefault != 0 || seen.rewrite != 0 && after.Default != "":
+	case seen.rewrite&rewriteForDefault != 0 || seen.rewrite != 0 && !seen.missingKnown && after.Default != "":
 		return "the new column " + c.Column + " may have been filled with values that are not one constant"
 	}
 	return ""
 }
 
+// isObjectID reports whether a column has one of the types that share their bits with integer, and so convert without a rewrite.
+func isObjectID(c event.Column) bool {
+	return objectIDTypes.MatchString(c.Declared)
+}
+
+var objectIDTypes = regexp.MustCompile(`^(oid|reg(class|collation|config|dictionary|namespace|oper|operator|proc|procedure|role|type))$`)
+
 // keepsValues reports whether a conversion without an expression of its own left every value as it was.
 func keepsValues(from, to event.Type, converted *column, seen evidence) bool {
-	if seen.cast && converted.readsAsText() && !converted.Enum {
+	if seen.Cast && converted.readsAsText() && !converted.Enum {
 		return false // A type such as hstore respells the text that it is given.
 	}
 	if from.Widens(to) {
 		return true
 	}
 	shortened := from.Kind == event.KindText && to.Kind == event.KindText && !from.Padded && !to.Padded
-	return shortened && !seen.inferred && converted.Extent.survives(to.Length, seen.cast)
+	return shortened && !seen.inferred && converted.Extent.survives(to.Length, seen.Cast)
 }
 
 // readsAsText reports whether events give the column as text only because they do not know its type.

@@ -30,6 +30,14 @@ func newTranscoder(conn pgclient.Conn) *transcoder {
 
 func (t *transcoder) needed() bool { return t.encoding != "UTF8" }
 
+// length is how many characters the server counts in a converted text.
+func (t *transcoder) length(converted string) int {
+	if t.encoding == "SQL_ASCII" {
+		return len(converted)
+	}
+	return utf8.RuneCountInString(converted)
+}
+
 // width is the length of the character that starts with a byte beyond ASCII.
 func (t *transcoder) width(first byte) int {
 	japanese := t.encoding == "EUC_JP" || t.encoding == "EUC_JIS_2004"

@@ -24,7 +24,7 @@ func (r *run) evolve(t *table, next *relation, lineage schemadiff.Lineage, seen 
 			c.Missing = seen.missing[c.Name]
 		}
 	}
-	t.passExtents(next, lineage, seen)
+	t.passExtents(next, lineage, seen, r.catalog.text)
 	before, after := t.reworded(next).define(r.style()), next.define(r.style())
 	shown := maps.Clone(lineage)
 	maps.DeleteFunc(shown, func(name, old string) bool {

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
@@ -12,17 +11,17 @@ import (
 // tells whether shortening the column can have cut any, which the server does
 // without a word. Its JSON is a stored format.
 type extent struct {
-	// Longest is in characters.
+	// Longest is in characters, as the server counts them.
 	Longest int `json:"longest,omitempty"`
 	// Spaced means that some value ended in a space.
 	Spaced bool `json:"spaced,omitempty"`
 }
 
 // add takes a value in, and reports whether that changed the extent.
-func (e *extent) add(value string) bool {
+func (e *extent) add(value string, text *transcoder) bool {
 	before := *e
 	if len(value) > e.Longest {
-		e.Longest = max(e.Longest, utf8.RuneCountInString(value))
+		e.Longest = max(e.Longest, text.length(value))
 	}
 	e.Spaced = e.Spaced || strings.HasSuffix(value, " ")
 	return *e != before
@@ -36,9 +35,9 @@ func (e *extent) survives(length int, cast bool) bool {
 }
 
 // measure adds a row to the extents of its columns, and reports whether any changed.
-func (s *shape) measure(row event.Image) (changed bool) {
+func (s *shape) measure(row event.Image, text *transcoder) (changed bool) {
 	for i, e := range s.extents {
-		if e != nil && e.add(row.Values[i].Text) {
+		if e != nil && e.add(row.Values[i].Text, text) {
 			changed = true
 		}
 	}
@@ -66,7 +65,7 @@ func (r *relation) forgetExtents() {
 }
 
 // passExtents gives the columns of next, a later state of the table, the extents that still hold.
-func (t *table) passExtents(next *relation, lineage schemadiff.Lineage, seen evidence) {
+func (t *table) passExtents(next *relation, lineage schemadiff.Lineage, seen evidence, text *transcoder) {
 	for i := range next.Columns {
 		c := &next.Columns[i]
 		old := t.column(lineage[c.Name])
@@ -78,7 +77,7 @@ func (t *table) passExtents(next *relation, lineage schemadiff.Lineage, seen evi
 		case !seen.inferred:
 			// A new column is NULL or a constant. Anything else is a divergence, which forgets this.
 			c.Extent = &extent{}
-			c.Extent.add(c.olderRows().Text)
+			c.Extent.add(c.olderRows().Text, text)
 		}
 	}
 }

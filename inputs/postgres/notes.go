@@ -35,6 +35,8 @@ type note struct {
 	Rows string `json:"rows"`
 	// Stale means that the transaction's snapshot was too old to describe the table.
 	Stale bool `json:"stale"`
+	// Names then holds the names of the columns that it changed, by their numbers. A dropped one has none.
+	Names map[string]string `json:"names"`
 
 	Dropped     []oid             `json:"dropped"`
 	Unpublished []event.TableName `json:"unpublished"`
@@ -46,9 +48,11 @@ type note struct {
 	// Rewritten is a leaf that is about to be rewritten. The rest becomes evidence.
 	Rewritten oid               `json:"rewritten"`
 	Reason    int               `json:"reason"`
-	Using     bool              `json:"using"`
-	Cast      bool              `json:"cast"`
 	Missing   map[string]string `json:"missing"`
+	conversions
+	// Query is a digest of the query string. Searched means that an earlier note has its conversions.
+	Query    string `json:"query"`
+	Searched bool   `json:"searched"`
 }
 
 func (r *run) parseNote(ctx context.Context, raw string) (n note, err error) {
@@ -75,6 +79,7 @@ func (r *run) readNote(ctx context.Context, raw string, isNew bool) error {
 		r.tx.born = bornRows{table: n.Root, prefix: n.Rows, inUTF8: n.Table != nil}
 	}
 	if !isNew {
+		r.recallEvidence(n)
 		return nil
 	}
 	if n.Format >= 2 && r.baseline.PoolSince == 0 {
@@ -92,25 +97,6 @@ func (r *run) readNote(ctx context.Context, raw string, isNew bool) error {
 		r.redefine(n)
 	}
 	return nil
-}
-
-// gatherEvidence keeps what is said of a rewrite for the note that describes its result.
-func (r *run) gatherEvidence(n note) {
-	t := r.byLeaf[n.Rewritten]
-	if t == nil {
-		return
-	}
-	if r.tx.rewrites == nil {
-		r.tx.rewrites = map[oid]evidence{}
-	}
-	seen := r.tx.rewrites[t.OID]
-	seen.rewrite |= n.Reason
-	seen.using = seen.using || n.Using
-	seen.cast = seen.cast || n.Cast
-	if n.Missing != nil {
-		seen.missing = n.Missing
-	}
-	r.tx.rewrites[t.OID] = seen
 }
 
 // finishNotes comes at a transaction's end.
@@ -157,7 +143,7 @@ func (r *run) redefine(n note) {
 	case t == nil || t.Status != following:
 		r.surveyDue.Store(true)
 	case n.Stale && n.Table != nil:
-		delete(r.tx.rewrites, t.OID)
+		r.spendEvidence(n)
 		r.surveyDue.Store(true)
 	default:
 		next := n.applyTo(&t.relation)
@@ -167,9 +153,7 @@ func (r *run) redefine(n note) {
 			r.surveyDue.Store(true)
 		}
 		seen := r.tx.rewrites[t.OID]
-		if !n.Stale || seen.using {
-			delete(r.tx.rewrites, t.OID)
-		}
+		r.spendEvidence(n)
 		r.evolve(t, next, t.lineageOf(next), seen)
 	}
 }
@@ -199,7 +183,11 @@ func (n *note) applyTo(known *relation) *relation {
 		if wording, ok := n.Wordings[strconv.Itoa(next.Columns[i].Num)]; ok {
 			next.Columns[i].Wording = wording
 		}
+		if name, ok := n.Names[strconv.Itoa(next.Columns[i].Num)]; ok {
+			next.Columns[i].Name = name
+		}
 	}
+	next.Columns = slices.DeleteFunc(next.Columns, func(c column) bool { return c.Name == "" })
 	return next
 }
 
@@ -235,6 +223,7 @@ func (r *run) takeOnNewborn(born *relation, n note) {
 	t.startExtents()
 	r.keep(t)
 	r.mentionUnstreamed(t)
+	r.mentionObstacles(t)
 	r.sendCreation(t)
 	if n.Table != nil {
 		// A window that format 1 stored in one output must be repeated alike for another.
@@ -243,6 +232,14 @@ func (r *run) takeOnNewborn(born *relation, n note) {
 	if missed {
 		t.Resync = true
 		r.diverge(t, "it could not be published when it was created, so its changes are missing until its snapshot")
+	}
+}
+
+func (r *run) mentionObstacles(t *table) {
+	for _, l := range t.Leaves {
+		if l.Obstacle != "" && !r.keepIdentity {
+			r.out.Mention(fmt.Sprintf("%s is followed without whole before-images: REPLICA IDENTITY FULL would fail its writes, because %s", t.TableName, l.Obstacle))
+		}
 	}
 }
 

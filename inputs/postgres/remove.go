@@ -166,7 +166,8 @@ func (c catalog) rememberedIdentities(ctx context.Context, schema string) (remem
 // is another replication's, that gets the memory, to give it back in its turn.
 func (c catalog) planIdentities(ctx context.Context, schemas []string) (steps []step, err error) {
 	planned := map[oid]bool{}
-	for _, schema := range schemas {
+	// The triggers' schema, which sorts last, has what the application set after the set-up.
+	for _, schema := range slices.Backward(schemas) {
 		remembered, err := c.rememberedIdentities(ctx, schema)
 		if err != nil {
 			return nil, err

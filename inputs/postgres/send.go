@@ -60,10 +60,9 @@ func (r *run) roomForRow(ctx context.Context) error {
 	return r.feed.Room(ctx, r.here)
 }
 
-// roomForNote lets the window close before a note, unless earlier notes of the
-// transaction are still in use: a restart would skip those.
+// roomForNote lets the window close before a note, unless changes are held back.
 func (r *run) roomForNote(ctx context.Context) error {
-	if len(r.tx.held) > 0 || len(r.tx.rewrites) > 0 {
+	if len(r.tx.held) > 0 {
 		return nil
 	}
 	return r.feed.Room(ctx, r.here)
@@ -85,7 +84,7 @@ func (r *run) sendRow(ctx context.Context, t *table, e *event.Event) error {
 
 func (r *run) sendConvertedRow(t *table, e *event.Event) {
 	shape := r.shapeOf(t)
-	if e.After.Present() && shape.measure(e.After) {
+	if e.After.Present() && shape.measure(e.After, r.catalog.text) {
 		r.unsaved[t.OID] = true
 	}
 	r.releaseHeld()

@@ -97,6 +97,11 @@ func (r *run) surveyOnce(ctx context.Context) (findings, error) {
 	}
 	plans = append(plans, r.compareTables(f, today, &found)...)
 	plans = append(plans, r.planLeftTables(today)...)
+	strays, err := r.planStrayTables(ctx, today)
+	if err != nil {
+		return found, err
+	}
+	plans = append(plans, strays...)
 	if err := r.carryOut(ctx, plans, &found); err != nil {
 		return found, err
 	}
@@ -152,6 +157,22 @@ func (r *run) planLeftTables(today inventory) (plans [][]step) {
 		}
 	}
 	return plans
+}
+
+// planStrayTables unpublishes excluded tables that have no history. The trigger
+// publishes those that are created before it has learnt of their exclusion.
+func (r *run) planStrayTables(ctx context.Context, today inventory) (plans [][]step, err error) {
+	rows, err := r.catalog.Rows(ctx, "SELECT m.prrelid FROM "+render("memberships", r.catalog.scope()))
+	for _, row := range rows {
+		id := parseOID(row[0])
+		name, eligible := today.names[id]
+		if eligible && r.tables[id] == nil && r.selection.Excludes(name) {
+			unpublish := r.catalog.unpublish(&relation{OID: id, TableName: name})
+			unpublish.optional = true
+			plans = append(plans, []step{unpublish})
+		}
+	}
+	return plans, err
 }
 
 // carryOut takes each plan as far as it gets without waiting long for a lock.

@@ -91,13 +91,28 @@ CROSS JOIN LATERAL (SELECT coalesce(
    LIMIT 1),
   {{- end}}
   NULL::text) OFFSET 0) o(obstacle)
+{{- /* What takes the place of FULL: a key that every column list has, the primary one if it can. */}}
+LEFT JOIN LATERAL (
+  SELECT CASE WHEN i.indisprimary THEN 'DEFAULT' ELSE format('USING INDEX %I', x.relname) END
+  FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
+  WHERE obstacle IS NOT NULL AND i.indrelid = p.oid
+    AND i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+    AND NOT EXISTS (
+      SELECT FROM pg_attribute part
+      WHERE part.attrelid = p.oid AND part.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) AND (NOT part.attnotnull
+      {{- if ge .Version 15}} OR EXISTS (
+        SELECT FROM pg_publication_rel r JOIN pg_attribute same ON same.attrelid = r.prrelid AND same.attname = part.attname
+        WHERE r.prrelid = ANY (ancestry.oids) AND same.attnum <> ALL (r.prattrs::int2[]))
+      {{- end}}))
+  ORDER BY NOT i.indisprimary, i.indexrelid LIMIT 1) f(fallback) ON true
 CROSS JOIN LATERAL (SELECT CASE
   WHEN {{.KeepIdentity}} OR p.relkind = 'f' OR p.relpersistence = 'u' THEN NULL
   WHEN obstacle IS NULL AND p.relreplident <> 'f' THEN 'FULL'
-  WHEN obstacle IS NOT NULL AND p.relreplident = 'f' THEN 'DEFAULT' END) w(wants)
+  WHEN obstacle IS NOT NULL AND p.relreplident = 'f' THEN coalesce(fallback, 'DEFAULT') END) w(wants)
 CROSS JOIN LATERAL (SELECT CASE
   WHEN p.relkind = 'f' OR p.relpersistence = 'u' THEN false
   WHEN wants = 'FULL' OR p.relreplident = 'f' AND obstacle IS NULL THEN false
+  WHEN wants IS NOT NULL AND fallback IS NOT NULL THEN false
   ELSE NOT EXISTS (
     SELECT FROM pg_index i WHERE i.indrelid = p.oid AND i.indimmediate AND i.indisvalid AND CASE
       WHEN wants = 'DEFAULT' OR p.relreplident = 'd' THEN i.indisprimary

@@ -32,7 +32,9 @@ INSERT INTO {{.Extra}}.identities
 SELECT c.oid, c.relreplident, i.indexrelid
   {{- if ge .Format 2}}, c.oid::regclass, i.indexrelid::regclass, '{{.Extra}}.identities'::regclass{{end}}
 FROM pg_catalog.pg_class c LEFT JOIN pg_catalog.pg_index i ON i.indrelid = c.oid AND i.indisreplident
-WHERE c.oid = {{.Arg}} ON CONFLICT DO NOTHING
+WHERE c.oid = {{.Arg}} AND c.relreplident <> 'f'
+ON CONFLICT (relation) DO UPDATE SET identity = excluded.identity, index = excluded.index
+  {{- if ge .Format 2}}, name = excluded.name, index_name = excluded.index_name, home = excluded.home{{end}}
 {{- end}}
 
 {{- /* pg_dump locks and reads every table, so those of our schema .Arg are

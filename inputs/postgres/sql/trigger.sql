@@ -24,7 +24,7 @@ BEGIN
     relation := pg_event_trigger_table_rewrite_oid();
     PERFORM {{.Schema}}.tell(jsonb_build_object(
       'rewritten', relation::bigint, 'reason', pg_event_trigger_table_rewrite_reason(),
-      'missing', {{template "missing" "ARRAY[relation]"}}) || {{.Schema}}.conversions(statement));
+      'missing', {{template "missing" "ARRAY[relation]"}}) || {{.Schema}}.conversions_once(statement));
     RETURN;
   ELSIF tg_event = 'sql_drop' THEN
     touched := {{.Schema}}.follow_drops(tg_tag);

@@ -13,6 +13,13 @@ END {{.Quote}};
 
 CREATE OR REPLACE FUNCTION {{.Schema}}.is_wanted(root oid) RETURNS boolean LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
+  -- An old snapshot may not show a partitioned table, or not under today's name. Its new partitions still need an identity.
+  IF {{.Schema}}.has_old_snapshot() AND pg_partition_root(root) = root AND EXISTS (
+    SELECT FROM pg_identify_object_as_address('pg_class'::regclass, root, 0) today,
+      LATERAL (SELECT today.object_names[1]) n(nspname), LATERAL (SELECT today.object_names[2]) c(relname)
+    WHERE n.nspname !~ '^pg_' AND {{.Selected}}) THEN
+    RETURN true;
+  END IF;
   RETURN EXISTS (
     SELECT FROM pg_class c, {{.Schema}}.schema_name(c.relnamespace) n(nspname)
     WHERE c.oid = root AND {{template "eligible"}}
@@ -55,9 +62,13 @@ END {{.Quote}};
 
 -- Describes those leaves among the relations that the transaction has changed, or that need care.
 CREATE OR REPLACE FUNCTION {{.Schema}}.describe_leaves(relations oid[], attached boolean) RETURNS jsonb LANGUAGE plpgsql AS {{.Quote}}
-DECLARE described jsonb;
+DECLARE described jsonb; locked oid[] := relations;
 BEGIN
-  described := ({{template "leaves" .With "relations" (print "attached OR " .Schema ".wrote(p.xmin)")}});
+  -- GRANT writes a partition's row without locking it, so having written it is not enough.
+  IF NOT attached AND cardinality(relations) > 1 THEN
+    locked := ARRAY(SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation');
+  END IF;
+  described := ({{template "leaves" .With "relations" (print "attached OR " .Schema ".wrote(p.xmin) AND p.oid = ANY (locked)")}});
   IF attached OR cardinality(relations) = 1 THEN RETURN described; END IF;
   RETURN (
     SELECT jsonb_agg(leaf) FROM jsonb_array_elements(described) leaf
@@ -68,6 +79,13 @@ CREATE OR REPLACE FUNCTION {{.Schema}}.define(root oid, leaves oid[]) RETURNS js
 BEGIN
   RETURN (SELECT {{template "definition" .With "leaves"}}
     FROM pg_class c, {{.Schema}}.schema_name(c.relnamespace) n(nspname) WHERE c.oid = root);
+END {{.Quote}};
+
+-- By number, the names of the columns that this transaction has changed. A dropped one has an empty name.
+CREATE OR REPLACE FUNCTION {{.Schema}}.written_names(root oid) RETURNS jsonb LANGUAGE plpgsql AS {{.Quote}}
+BEGIN
+  RETURN (SELECT jsonb_object_agg(attnum, CASE WHEN attisdropped THEN '' ELSE attname::text END)
+    FROM pg_attribute WHERE attrelid = root AND attnum > 0 AND {{.Schema}}.wrote(xmin));
 END {{.Quote}};
 
 -- Follows a statement on a table or a partition. made_by is the statement's tag if it created that.
@@ -105,6 +123,7 @@ BEGIN
   stale := relation = root AND {{.Schema}}.is_stale(root);
   PERFORM {{.Schema}}.tell(jsonb_build_object(
     'root', root::bigint, 'born', born, 'rows', nonce, 'stale', stale, 'leaves', leaves, 'detached', detached,
+    'names', CASE WHEN stale THEN {{.Schema}}.written_names(root) END,
     'definition', CASE WHEN relation = root AND NOT stale THEN {{.Schema}}.define(root, relations) END));
   IF nonce IS NOT NULL THEN
     EXECUTE format('SELECT count(pg_logical_emit_message(true, $1, format(''%%s'', t.*))) FROM ONLY %s t', root::regclass) USING nonce;
@@ -186,7 +205,7 @@ BEGIN
   LOOP
     CONTINUE WHEN NOT {{.Schema}}.is_published(suspect.root);
     relations := {{template "tree" "suspect.oid"}};
-    leaves := jsonb_path_query_array({{.Schema}}.describe_leaves(relations, false), '$[*] ? (@.wants == "DEFAULT")');
+    leaves := jsonb_path_query_array({{.Schema}}.describe_leaves(relations, false), '$[*] ? (@.wants != "FULL")');
     CONTINUE WHEN leaves IS NULL OR leaves = '[]';
     PERFORM {{.Schema}}.prepare_leaves(leaves, false, true);
     PERFORM {{.Schema}}.tell(jsonb_build_object('root', suspect.root::bigint, 'leaves', {{.Schema}}.describe_leaves(relations, false)));

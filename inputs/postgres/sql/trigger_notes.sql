@@ -64,10 +64,29 @@ BEGIN
   RETURN EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation = wanted AND mode = 'AccessExclusiveLock');
 END {{.Quote}};
 
+CREATE OR REPLACE FUNCTION {{.Schema}}.has_old_snapshot() RETURNS boolean LANGUAGE sql AS {{.Quote}}
+  SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+{{.Quote}};
+
 -- Whether the transaction's snapshot hides what others have done to a table since.
 CREATE OR REPLACE FUNCTION {{.Schema}}.is_stale(relation oid) RETURNS boolean LANGUAGE plpgsql AS {{.Quote}}
 BEGIN
-  RETURN current_setting('transaction_isolation') <> 'read committed' AND EXISTS (
-    SELECT FROM (SELECT xmax FROM pg_class WHERE oid = relation UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = relation) seen
-    WHERE CASE WHEN xmax::text <> '0' THEN {{.Schema}}.status_of(xmax) = 'committed' END);
+  IF NOT {{.Schema}}.has_old_snapshot() THEN RETURN false; END IF;
+  -- It shows a row that someone has replaced.
+  IF EXISTS (
+    SELECT FROM (
+      SELECT xmax FROM pg_class WHERE oid = relation
+      UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = relation
+      UNION ALL SELECT xmax FROM pg_constraint WHERE conrelid = relation
+      UNION ALL SELECT xmax FROM pg_index WHERE indrelid = relation) seen
+    WHERE CASE WHEN xmax::text <> '0' THEN {{.Schema}}.status_of(xmax) = 'committed' END) THEN
+    RETURN true;
+  END IF;
+  -- It lacks the table or a column. The system columns are never changed, so they are as old as the table.
+  IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND attnum = -1)
+    OR EXISTS (SELECT FROM pg_class WHERE oid = relation AND relnatts > (SELECT count(*) FROM pg_attribute WHERE attrelid = relation AND attnum > 0)) THEN
+    RETURN true;
+  END IF;
+  -- It lacks an index. pg_indexes_size counts today's, whatever the snapshot.
+  RETURN pg_indexes_size(relation) > (SELECT coalesce(sum(pg_table_size(indexrelid)), 0) FROM pg_index WHERE indrelid = relation);
 END {{.Quote}};
