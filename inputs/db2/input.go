@@ -10,6 +10,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/poll"
@@ -30,12 +32,12 @@ func spec() *service.ConfigSpec {
 		Field(service.NewStringField(fieldDSN).Secret().Example("db2://varve@db.example.com:50001/SHOP?Security=SSL").
 			Description("The source, as a URL. Its parameters are passed on as CLI keywords.")).
 		Fields(poll.Fields()...).
-		Field(delivery.ChoiceField(fieldPlatform, "luw", "zos").Default("luw").Description("`luw` for Linux, UNIX and Windows, or `zos`.")).
+		Field(fields.Choice(fieldPlatform, "luw", "zos").Default("luw").Description("`luw` for Linux, UNIX and Windows, or `zos`.")).
 		Field(service.NewStringField(fieldControl).Default("ASN").Description("The schema of Capture's control tables.")).
 		Field(service.NewStringField(fieldDriver).Default(sqldb.ODBC).Advanced().Description(sqldb.DriverHelp))
 }
 
-func init() { delivery.RegisterInput(kind, spec(), parse) }
+func init() { benthos.RegisterInput(kind, spec(), parse) }
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin, error) {
 	in, err := poll.Parse(conf, res)
@@ -49,7 +51,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin,
 			return nil, err
 		}
 	}
-	if platform, err := delivery.ParseChoice(conf, fieldPlatform, "luw", "zos"); err != nil {
+	if platform, err := fields.ParseChoice(conf, fieldPlatform, "luw", "zos"); err != nil {
 		return nil, err
 	} else if platform == "zos" {
 		configured.catalog = zos

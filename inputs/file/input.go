@@ -8,6 +8,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
@@ -23,14 +25,14 @@ func spec() *service.ConfigSpec {
 		Summary("Reads changes from a JSON Lines file, and resumes where the output stopped.").
 		Description("Lines may be appended between runs, or during one if `stop_at_end` is false. Lines that were stored must not change.").
 		Field(service.NewStringField(fieldPath).Description("The file, in UTF-8, or in UTF-16 with a byte order mark.")).
-		Field(delivery.ChoiceField(fieldFormat, "events", "debezium").Default("events").
+		Field(fields.Choice(fieldFormat, "events", "debezium").Default("events").
 			Description("`events` is varve's own JSON, and `debezium` is Debezium's change events, with or without schemas.")).
 		Fields(selection.Fields(false)...).
-		Fields(delivery.InputFields(true)...).
+		Fields(fields.Input(true)...).
 		Field(service.NewStringField(fieldMaxLine).Default("64MiB").Advanced().Description("The longest line that is read."))
 }
 
-func init() { delivery.RegisterInput("file_changes", spec(), parse) }
+func init() { benthos.RegisterInput("file_changes", spec(), parse) }
 
 type config struct {
 	settings  delivery.Settings
@@ -46,16 +48,16 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Origi
 	if c.path, err = conf.FieldString(fieldPath); err != nil {
 		return nil, err
 	}
-	if c.format, err = delivery.ParseChoice(conf, fieldFormat, "events", "debezium"); err != nil {
+	if c.format, err = fields.ParseChoice(conf, fieldFormat, "events", "debezium"); err != nil {
 		return nil, err
 	}
-	if c.maxLine, err = delivery.ParseSize(conf, fieldMaxLine); err != nil {
+	if c.maxLine, err = fields.ParseSize(conf, fieldMaxLine); err != nil {
 		return nil, err
 	}
 	if c.selection, err = selection.Parse(conf, false); err != nil {
 		return nil, err
 	}
-	c.settings, err = delivery.ParseSettings(conf)
+	c.settings, err = fields.ParseInput(conf)
 	return c, err
 }
 
@@ -76,6 +78,6 @@ func (c *config) Check(context.Context) []delivery.Finding {
 }
 
 // Drive implements delivery.Origin.
-func (c *config) Drive(ctx context.Context, in *delivery.Input) error {
-	return in.Replicate(ctx, "", func(context.Context) (delivery.Source, error) { return source{c}, nil })
+func (c *config) Drive(ctx context.Context, engine *delivery.Engine) error {
+	return engine.Replicate(ctx, "", func(context.Context) (delivery.Source, error) { return source{c}, nil })
 }

@@ -27,7 +27,7 @@ const discoveryInterval = 5 * time.Second
 // member that has not yet heard of a rebalance, is the position in the target.
 type member struct {
 	*config
-	input  *delivery.Input
+	engine *delivery.Engine
 	client *kgo.Client
 	// end ends the input, with an error or because every topic is at its end.
 	end context.CancelCauseFunc
@@ -39,13 +39,13 @@ type member struct {
 var errAtEnd = errors.New("every topic is at its end")
 
 // Drive implements delivery.Origin.
-func (c *config) Drive(ctx context.Context, in *delivery.Input) error {
+func (c *config) Drive(ctx context.Context, engine *delivery.Engine) error {
 	if err := c.awaitTopics(ctx); err != nil {
 		return err
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	m := &member{config: c, input: in, end: end, stop: func() {}}
+	m := &member{config: c, engine: engine, end: end, stop: func() {}}
 	revoke := func(context.Context, *kgo.Client, map[string][]int32) { m.stop(); m.running.Wait() }
 	client, err := c.cluster.Client(kgo.ConsumerGroup(c.group), kgo.ConsumeRegex(), kgo.ConsumeTopics(c.patterns...), kgo.MetadataMaxAge(discoveryInterval),
 		kgo.Balancers(wholeTopics{kgo.RangeBalancer(), c}), kgo.DisableAutoCommit(), kgo.SessionTimeout(c.sessionTimeout), kgo.HeartbeatInterval(time.Second),
@@ -125,7 +125,7 @@ func (m *member) start(ctx context.Context, topics []string) {
 			open := func(context.Context) (delivery.Source, error) {
 				return &source{config: m.config, topic: topic, member: m.client}, nil
 			}
-			if err := m.input.Replicate(ctx, topic, open); err != nil {
+			if err := m.engine.Replicate(ctx, topic, open); err != nil {
 				m.end(err)
 			}
 		})

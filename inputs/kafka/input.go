@@ -12,6 +12,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/selection"
@@ -33,16 +35,16 @@ func spec() *service.ConfigSpec {
 		Field(service.NewStringListField(fieldTopics).Example([]string{"shop.public.*"}).
 			Description("The topics. `*` stands for any characters, and an entry that starts with `^` or holds a backslash is a regular expression.")).
 		Field(service.NewStringField(fieldGroup).Default("").Description("The group that shares the topics. The default is `varve-<name>`.")).
-		Field(delivery.ChoiceField(fieldFormat, "events", "debezium").Default("events").
+		Field(fields.Choice(fieldFormat, "events", "debezium").Default("events").
 			Description("`events` is what `changelog_kafka` writes in that format. `debezium` is JSON, with or without schemas, or Avro.")).
 		Field(service.NewStringField(fieldSchemaTopic).Default("").
 			Description("Debezium's schema-change topic, which tells renamed columns and dropped tables. The default is an entry of `topics` that is the others' prefix.")).
 		Fields(selection.Fields(false)...).
-		Fields(delivery.InputFields(false)...).
+		Fields(fields.Input(false)...).
 		Field(service.NewDurationField(fieldSessionTimeout).Default("10s").Advanced().Description("How long the group waits for a silent member before it gives its topics to others."))
 }
 
-func init() { delivery.RegisterInput("kafka_changes", spec(), parse) }
+func init() { benthos.RegisterInput("kafka_changes", spec(), parse) }
 
 type config struct {
 	settings  delivery.Settings
@@ -58,7 +60,7 @@ type config struct {
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Origin, err error) {
 	c := &config{log: res.Logger()}
-	if c.settings, err = delivery.ParseSettings(conf); err != nil {
+	if c.settings, err = fields.ParseInput(conf); err != nil {
 		return nil, err
 	}
 	if c.selection, err = selection.Parse(conf, false); err != nil {
@@ -76,7 +78,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Origi
 	if c.sessionTimeout, err = conf.FieldDuration(fieldSessionTimeout); err != nil {
 		return nil, err
 	}
-	format, err := delivery.ParseChoice(conf, fieldFormat, "events", "debezium")
+	format, err := fields.ParseChoice(conf, fieldFormat, "events", "debezium")
 	if err != nil {
 		return nil, err
 	}

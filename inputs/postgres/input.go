@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/selection"
@@ -27,10 +29,10 @@ func spec() *service.ConfigSpec {
 		Field(service.NewStringField(fieldDSN).Secret().Example("postgres://varve@db.example.com/shop?sslmode=verify-full").
 			Description("The source, as a libpq URL or keyword string. `PG*` variables and `.pgpass` fill in what it leaves out.")).
 		Fields(selection.Fields(true)...).
-		Fields(delivery.InputFields(false)...).
-		Field(delivery.ChoiceField(fieldSetup, "auto", "manual").Default("auto").
+		Fields(fields.Input(false)...).
+		Field(fields.Choice(fieldSetup, "auto", "manual").Default("auto").
 			Description("`manual` changes nothing at the source, and prints the SQL for a DBA where something is missing.")).
-		Field(delivery.ChoiceField(fieldReplicaIdentity, "full", "keep").Default("full").
+		Field(fields.Choice(fieldReplicaIdentity, "full", "keep").Default("full").
 			Description("`keep` leaves each table's replica identity alone. Before-images may then be unavailable.")).
 		Example("A change log", "Every change of two sets of tables, into PostgreSQL.", `
 input:
@@ -45,7 +47,7 @@ output:
 }
 
 func init() {
-	delivery.RegisterInput("postgres_changes", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin, error) {
+	benthos.RegisterInput("postgres_changes", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin, error) {
 		return parseConfig(conf, res)
 	})
 }
@@ -76,17 +78,17 @@ func parseConfig(conf *service.ParsedConfig, res *service.Resources) (*config, e
 	if c.conn, err = pgclient.ParseDSN(dsn); err != nil {
 		return nil, err
 	}
-	if c.settings, err = delivery.ParseSettings(conf); err != nil {
+	if c.settings, err = fields.ParseInput(conf); err != nil {
 		return nil, err
 	}
 	if c.selection, err = selection.Parse(conf, true); err != nil {
 		return nil, err
 	}
-	setup, err := delivery.ParseChoice(conf, fieldSetup, "auto", "manual")
+	setup, err := fields.ParseChoice(conf, fieldSetup, "auto", "manual")
 	if err != nil {
 		return nil, err
 	}
-	identity, err := delivery.ParseChoice(conf, fieldReplicaIdentity, "full", "keep")
+	identity, err := fields.ParseChoice(conf, fieldReplicaIdentity, "full", "keep")
 	c.manual, c.keepIdentity = setup == "manual", identity == "keep"
 	c.object = "varve_" + strings.ToLower(strings.ReplaceAll(c.settings.Name, "-", "_"))
 	c.triggerSchema = c.object + "__ddl"
@@ -97,6 +99,6 @@ func parseConfig(conf *service.ParsedConfig, res *service.Resources) (*config, e
 func (c *config) Settings() delivery.Settings { return c.settings }
 
 // Drive implements delivery.Origin.
-func (c *config) Drive(ctx context.Context, in *delivery.Input) error {
-	return in.Replicate(ctx, "", c.Open)
+func (c *config) Drive(ctx context.Context, engine *delivery.Engine) error {
+	return engine.Replicate(ctx, "", c.Open)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/poll"
@@ -26,7 +27,7 @@ func spec() *service.ConfigSpec {
 		Fields(poll.Fields()...)
 }
 
-func init() { delivery.RegisterInput(kind, spec(), parse) }
+func init() { benthos.RegisterInput(kind, spec(), parse) }
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin, error) {
 	in, err := poll.Parse(conf, res)

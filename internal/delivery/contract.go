@@ -1,12 +1,13 @@
 // Package delivery carries changes from an input to its outputs exactly once
-// and in order, through whatever Benthos pipeline stands between them.
+// and in order, through whatever pipeline stands between them. It knows no
+// database and no Benthos; the package benthos adapts it.
 //
 // It keeps these invariants:
 //
 //  1. One window of events is in the pipeline at a time. Outputs only collect
-//     what reaches them. When Benthos acknowledges the window, every output
+//     what reaches them. When the pipeline acknowledges the window, every output
 //     commits what it collected, perhaps nothing, with the window's checkpoint.
-//     So splitting, routing, reordering and dropping messages change nothing.
+//     So splitting, routing, reordering and repeating messages change nothing.
 //  2. The source hears of a checkpoint only after every output has stored it.
 //  3. Outputs differ by at most one window. After a restart, that window is
 //     sent again, with the same bounds, to those that lack it.

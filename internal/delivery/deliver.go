@@ -2,9 +2,9 @@ package delivery
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,79 +12,61 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
-const (
-	// deferTime is how long a buffer could plausibly sit on a message.
-	deferTime = time.Minute
-	stallTime = 30 * time.Second
-)
+// stallTime is when a passage that has not come back is worth a warning.
+const stallTime = 30 * time.Second
 
-// outcome is what reached each output.
-type outcome map[*Output][]*event.Event
-
-type uncommitted struct {
-	Window
-	arrived outcome
-}
+// shares is what each output is to store of a window.
+type shares map[*Output][]*event.Event
 
 // deliver sends a window through the pipeline and commits it everywhere.
-func (s *session) deliver(ctx context.Context, window *span) error {
-	w := Window{Notes: Notes{}, End: window.end.Checkpoint()}
-	if w.End.Position < s.at.Position {
-		return fmt.Errorf("the position ran backwards, from %s to %s", s.at.Position, w.End.Position)
+func (s *session) deliver(ctx context.Context, d *draft) error {
+	end := d.end.Checkpoint()
+	if end.Position < s.at.Position {
+		return fmt.Errorf("the position ran backwards, from %s to %s", s.at.Position, end.Position)
 	}
-	if len(window.items) == 0 && !window.interlude && w.End.Position == s.at.Position && w.End.State == s.at.State {
+	nothingNew := len(d.items) == 0 && !d.interlude && end.Position == s.at.Position && end.State == s.at.State
+	if nothingNew {
 		return nil
 	}
-	w.End.Interlude, w.End.Replay = window.interlude, nil
-	sent := false
-	for _, it := range window.items {
-		if it.event == nil {
-			w.Notes[it.key] = it.value
-			continue
+	parcels := d.parcels()
+	end.Interlude = d.interlude
+	end.Replay = nil
+	for _, parcel := range parcels {
+		if parcel.Event.CommitTime != "" {
+			end.CommitTime = parcel.Event.CommitTime
 		}
-		sent = true
-		if it.event.CommitTime != "" {
-			w.End.CommitTime = it.event.CommitTime
-		}
-		if window.interlude && len(s.keepers) > 1 {
-			w.End.Replay = append(w.End.Replay, string(it.body))
+		if d.interlude && len(s.keepers) > 1 {
+			end.Replay = append(end.Replay, string(parcel.Body))
 		}
 	}
-	if window.interlude {
-		w.Served, s.requests = s.requests, nil
+	window := Window{Notes: d.notes()}
+	if d.interlude {
+		window.Served = s.requests
+		s.requests = nil
 	}
-	return s.fly(ctx, window.items, s.at.Split || w.End.Split, func(arrived outcome) error {
-		w.End = s.follow(w.End)
-		// Messages that vanished were either dropped or buffered. Until an
-		// output has shown that acks wait for it, their position waits.
-		if len(s.outputs) > 0 && !s.acksWait.Load() && (sent || len(s.deferred) > 0) {
-			if len(s.deferred) == 0 {
-				s.deferredSince = time.Now()
-			}
-			s.deferred = append(s.deferred, uncommitted{w, arrived})
-			return nil
-		}
-		if err := s.release(ctx); err != nil {
+	return s.pass(ctx, parcels, s.at.Split || end.Split, func(arrived shares) error {
+		window.End = s.follow(end)
+		if err := s.commit(ctx, window, arrived); err != nil {
 			return err
 		}
-		if err := s.commit(ctx, w, arrived); err != nil {
-			return err
-		}
-		s.metrics.stored(window.items, w.End)
+		s.Metrics.Stored(parcels, window.End)
 		return nil
 	})
 }
 
-func (s *session) release(ctx context.Context) error {
-	for ; len(s.deferred) > 0; s.deferred = s.deferred[1:] {
-		if err := s.commit(ctx, s.deferred[0].Window, s.deferred[0].arrived); err != nil {
-			return err
-		}
+// follow numbers the checkpoint that comes after the last.
+func (s *session) follow(end Checkpoint) Checkpoint {
+	end.Serial = s.at.Serial + 1
+	end.Token = rand.Text()
+	if end.CommitTime == "" {
+		end.CommitTime = s.at.CommitTime
 	}
-	return nil
+	s.at = end
+	return end
 }
 
-func (s *session) commit(ctx context.Context, w Window, arrived outcome) error {
+// commit stores a window in every target, and only then tells the source.
+func (s *session) commit(ctx context.Context, w Window, arrived shares) error {
 	for _, k := range s.keepers {
 		w.Events = arrived[k.output]
 		if err := k.commit(ctx, w); err != nil {
@@ -98,52 +80,18 @@ func (s *session) commit(ctx context.Context, w Window, arrived outcome) error {
 	return s.source.Confirm(ctx, w.End)
 }
 
-// catchUp gives targets the items, and then the very state that lead holds.
-func (s *session) catchUp(ctx context.Context, behind []*keeper, lead Stored, items []item, abandon bool) error {
-	return s.fly(ctx, items, behind[0].held.Split || lead.Split, func(arrived outcome) error {
-		for _, k := range behind {
-			notes := Notes{}
-			for key := range k.held.Notes {
-				notes[key] = ""
-			}
-			maps.Copy(notes, lead.Notes)
-			if err := k.commit(ctx, Window{Abandon: abandon, Events: arrived[k.output], Notes: notes, End: lead.Checkpoint}); err != nil {
-				return err
-			}
+// pass sends parcels through the pipeline, again if an output that is not ours
+// refuses them, and then calls store with what has reached our outputs.
+func (s *session) pass(ctx context.Context, parcels []Parcel, split bool, store func(shares) error) error {
+	if len(parcels) == 0 {
+		if err := s.Pipeline.Vouch(s.outputs); err != nil {
+			return err
 		}
-		return nil
-	})
-}
-
-func parseReplay(replay []string) ([]item, error) {
-	items := make([]item, len(replay))
-	for i, text := range replay {
-		e, err := event.Parse(text)
-		if err != nil {
-			return nil, fmt.Errorf("reading the stored position: %w", err)
-		}
-		items[i] = item{event: e, body: []byte(text)}
-	}
-	return items, nil
-}
-
-// fly sends the items' events through the pipeline, again if an output that is
-// not ours refuses them, and then calls land with what reached our outputs.
-func (s *session) fly(ctx context.Context, items []item, split bool, land func(outcome) error) error {
-	if !slices.ContainsFunc(items, func(it item) bool { return it.event != nil }) {
-		return s.land(nil, land)
+		return store(nil)
 	}
 	var backoff fault.Backoff
 	for {
-		f := newFlight(s.Input, split)
-		refusal, err := s.travel(ctx, f, items)
-		if err == nil {
-			var arrived outcome
-			if arrived, err = f.outcome(items, s.outputs); err == nil && refusal == nil {
-				err = s.land(arrived, land)
-			}
-		}
-		close(f.settled)
+		refusal, err := s.passOnce(ctx, parcels, split, store)
 		if err != nil || refusal == nil {
 			return err
 		}
@@ -153,31 +101,52 @@ func (s *session) fly(ctx context.Context, items []item, split bool, land func(o
 	}
 }
 
-func (s *session) travel(ctx context.Context, f *flight, items []item) (refusal, err error) {
-	batches, next := s.batches, departure{f.messages(items), f.ack}
-	stalled := time.After(stallTime)
-	for {
-		select {
-		case batches <- next:
-			batches, next = nil, departure{}
-		case refusal := <-f.verdict:
-			return refusal, nil
-		case <-stalled:
-			s.log.Warnf("A batch has been in the pipeline for %s. varve sends one at a time, so any `batching` of an output needs a `period`", stallTime)
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+func (s *session) passOnce(ctx context.Context, parcels []Parcel, split bool, store func(shares) error) (refusal, err error) {
+	passage := newPassage(parcels, split)
+	defer passage.settle()
+	answer, err := s.travel(ctx, passage)
+	if err != nil {
+		return nil, err
 	}
+	if answer.failure != nil || answer.refusal != nil {
+		return answer.refusal, answer.failure
+	}
+	if err := s.Pipeline.Vouch(s.outputs); err != nil {
+		return nil, err
+	}
+	arrived, err := s.share(parcels, answer.arrived)
+	if err != nil {
+		return nil, err
+	}
+	return nil, store(arrived)
 }
 
-func (s *session) land(arrived outcome, land func(outcome) error) error {
-	if s.hub.hasMore(s.outputs) {
-		return ErrRestart
+func (s *session) travel(ctx context.Context, passage *Passage) (answer, error) {
+	stalled := time.AfterFunc(stallTime, func() {
+		s.Log.Warn(fmt.Sprintf("A batch has been in the pipeline for %s. varve sends one at a time, "+
+			"so any `batching` of an output needs a `period`", stallTime))
+	})
+	defer stalled.Stop()
+	if err := s.Pipeline.Send(ctx, passage); err != nil {
+		return answer{}, err
 	}
-	for o := range arrived {
-		if !slices.Contains(s.outputs, o) {
-			return errors.New(o.target.Place() + " is outside this stream, so the input cannot resume from it. Put the output into the stream's own config, not into a shared resource")
+	return passage.await(ctx)
+}
+
+func (s *session) share(sent []Parcel, arrived map[*Output][]Arrival) (shares, error) {
+	for output := range arrived {
+		if !slices.Contains(s.outputs, output) {
+			return nil, errors.New(output.Target.Place() + " is outside this stream, so the input cannot resume from it. " +
+				"Put the output into the stream's own config, not into a shared resource")
 		}
 	}
-	return land(arrived)
+	all := shares{}
+	for _, output := range s.outputs {
+		events, err := arrange(sent, arrived[output])
+		if err != nil {
+			return nil, err
+		}
+		all[output] = events
+	}
+	return all, nil
 }

@@ -3,11 +3,10 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -22,22 +21,12 @@ const (
 // errRepeated ends a source's run once it has produced the window to repeat.
 var errRepeated = errors.New("the repeated window is complete")
 
-// item is an event with its JSON, or else a note.
-type item struct {
-	event      *event.Event
-	body       []byte
-	key, value string
-}
+// amount measures the front of the buffer.
+type amount struct{ items, changes, bytes, noteBytes int }
 
-// span is a run of items, and the mark that follows them.
-type span struct {
-	items     []item
-	end       Mark
-	interlude bool
+func (a amount) minus(b amount) amount {
+	return amount{a.items - b.items, a.changes - b.changes, a.bytes - b.bytes, a.noteBytes - b.noteBytes}
 }
-
-// extent measures the front of the buffer.
-type extent struct{ items, changes, bytes, noteBytes int }
 
 // Feed cuts what a source reads into windows. The source calls its methods
 // from one goroutine, and is blocked in them while two windows are waiting.
@@ -47,8 +36,8 @@ type extent struct{ items, changes, bytes, noteBytes int }
 type Feed struct {
 	limits  Limits
 	source  string
-	log     *service.Logger
-	metrics *metrics
+	log     Logger
+	metrics Metrics
 	// shared means that several outputs store the windows.
 	shared bool
 	// repeat, if set, is the end of the one window that the feed will give.
@@ -62,9 +51,9 @@ type Feed struct {
 
 	mu    sync.Mutex
 	items []item
-	all   extent
+	all   amount
 	// whole is the part of the buffer that ends between transactions, at mark.
-	whole extent
+	whole amount
 	mark  Mark
 	// opened is the commit time of the buffer's first change, and current that
 	// of the transaction being read.
@@ -73,12 +62,12 @@ type Feed struct {
 	caughtUp  bool
 	clockLead time.Duration
 	lastCut   time.Time
-	sealed    *span
+	sealed    *draft
 	ended     bool
 	err       error
 }
 
-func newFeed(s Settings, log *service.Logger, m *metrics) *Feed {
+func newFeed(s Settings, log Logger, m Metrics) *Feed {
 	return &Feed{
 		limits: s.Limits, source: s.Name, log: log, metrics: m, lastCut: time.Now(),
 		wake: make(chan struct{}, 1), taken: make(chan struct{}, 1),
@@ -134,16 +123,16 @@ func (f *Feed) Room(ctx context.Context, here func() Mark) error {
 	}
 }
 
-func (f *Feed) sayLimited(all extent) {
+func (f *Feed) sayLimited(all amount) {
 	if f.limits.Period == 0 || f.saidLimited {
 		return
 	}
 	f.saidLimited = true
-	field := fieldBytes
+	field := "bytes"
 	if all.changes >= f.limits.Changes {
-		field = fieldChanges
+		field = "changes"
 	}
-	f.log.Warnf("A batch was full before its period of %s was over. For whole windows, raise batch.%s", f.limits.Period, field)
+	f.log.Warn(fmt.Sprintf("A batch was full before its period of %s was over. For whole windows, raise batch.%s", f.limits.Period, field))
 }
 
 // Add appends an event, which must not be changed afterwards.
@@ -160,7 +149,7 @@ func (f *Feed) Add(e *event.Event) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.items = append(f.items, item{event: e, body: slices.Clip(body)})
+	f.items = append(f.items, item{Parcel: Parcel{e, slices.Clip(body)}})
 	f.all.items++
 	f.all.bytes += len(body)
 	if e.Op != event.Define {
@@ -172,7 +161,7 @@ func (f *Feed) Add(e *event.Event) {
 
 // ShowDiverged says in the metrics whether a table has diverged.
 func (f *Feed) ShowDiverged(table event.TableName, diverged bool) {
-	f.metrics.showDiverged(table, diverged)
+	f.metrics.ShowDiverged(table, diverged)
 }
 
 // Note sets one of the input's notes, with the window that holds this point.
@@ -190,6 +179,7 @@ func (f *Feed) Commit(mark Mark) error {
 		return f.checkRepeated(mark)
 	}
 	f.mu.Lock()
+	// Waking the session for each transaction would cost more than it does to deliver them.
 	news := f.mark == nil || f.whole.items == 0 && f.all.items > 0 || f.whole.changes == 0 && f.all.changes > 0
 	f.whole, f.mark = f.all, mark
 	f.mu.Unlock()
@@ -258,7 +248,7 @@ func (f *Feed) checkRepeated(here Mark) error {
 }
 
 func (f *Feed) sealAll(ctx context.Context, end Mark, interlude bool) error {
-	return f.seal(ctx, func() *span {
+	return f.seal(ctx, func() *draft {
 		f.whole, f.mark = f.all, end
 		s := f.cutWhole()
 		s.interlude = interlude
@@ -267,7 +257,7 @@ func (f *Feed) sealAll(ctx context.Context, end Mark, interlude bool) error {
 }
 
 // seal hands over what cut returns and waits until it is taken.
-func (f *Feed) seal(ctx context.Context, cut func() *span) error {
+func (f *Feed) seal(ctx context.Context, cut func() *draft) error {
 	f.mu.Lock()
 	f.sealed = cut()
 	waiting := f.sealed != nil
@@ -284,14 +274,17 @@ func (f *Feed) seal(ctx context.Context, cut func() *span) error {
 	}
 }
 
-func (f *Feed) cutWhole() *span {
+func (f *Feed) cutWhole() *draft {
 	if f.mark == nil {
 		return nil
 	}
-	s := &span{items: f.items[:f.whole.items], end: f.mark}
+	s := &draft{items: f.items[:f.whole.items], end: f.mark}
 	f.items = append(make([]item, 0, len(f.items)), f.items[f.whole.items:]...)
-	f.all = extent{f.all.items - f.whole.items, f.all.changes - f.whole.changes, f.all.bytes - f.whole.bytes, f.all.noteBytes - f.whole.noteBytes}
-	f.whole, f.mark, f.opened, f.lastCut = extent{}, nil, f.current, time.Now()
+	f.all = f.all.minus(f.whole)
+	f.whole = amount{}
+	f.mark = nil
+	f.opened = f.current
+	f.lastCut = time.Now()
 	return s
 }
 
@@ -306,7 +299,7 @@ func (f *Feed) end(err error) {
 // take returns the next window if one is due, and otherwise how long to wait
 // for it. After the source's end it gives the last whole transactions, and
 // then reports ended.
-func (f *Feed) take() (s *span, wait time.Duration, ended bool) {
+func (f *Feed) take() (s *draft, wait time.Duration, ended bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.sealed != nil {
@@ -323,6 +316,7 @@ func (f *Feed) take() (s *span, wait time.Duration, ended bool) {
 	case f.whole.items == 0:
 		wait = idleInterval - time.Since(f.lastCut)
 	case f.limits.Period == 0 || f.whole.changes == 0:
+		wait = 0
 	case f.caughtUp:
 		wait = time.Until(f.opened.Add(f.limits.Period - f.clockLead))
 	default:

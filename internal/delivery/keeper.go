@@ -17,7 +17,7 @@ type keeper struct {
 	place  string
 	part   string
 	held   Stored
-	input  *Input
+	engine *Engine
 }
 
 func (k *keeper) load(ctx context.Context) (Stored, error) {
@@ -31,7 +31,7 @@ func (k *keeper) load(ctx context.Context) (Stored, error) {
 		if !fault.IsTransient(err) || ctx.Err() != nil {
 			return stored, err
 		}
-		if err := k.input.waitOut(ctx, &backoff, err); err != nil {
+		if err := k.engine.waitOut(ctx, &backoff, err); err != nil {
 			return stored, err
 		}
 	}
@@ -52,7 +52,7 @@ func (k *keeper) commit(ctx context.Context, w Window) error {
 			return err
 		}
 		if fault.IsTransient(err) {
-			if err := k.input.waitOut(ctx, &backoff, err); err != nil {
+			if err := k.engine.waitOut(ctx, &backoff, err); err != nil {
 				return err
 			}
 		}
@@ -76,8 +76,8 @@ func (k *keeper) overtaken(found Stored) error {
 		return fault.Transient(fmt.Errorf("another member of the group has written %s to %s", k.part, k.place))
 	}
 	if found.Serial < k.held.Serial {
-		k.input.log.Warnf("%s has lost batches that it had stored; starting again from what it holds", k.place)
+		k.engine.Log.Warn(k.place + " has lost batches that it had stored; starting again from what it holds")
 		return ErrRestart
 	}
-	return fmt.Errorf("another process is writing the replication %q to %s, so this one stops. Run one process for each replication name", k.input.settings.Name, k.place)
+	return fmt.Errorf("another process is writing the replication %q to %s, so this one stops. Run one process for each replication name", k.engine.Settings.Name, k.place)
 }

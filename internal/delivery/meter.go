@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -14,13 +13,13 @@ const progressInterval = 2 * time.Second
 
 // Meter counts the rows of one table's snapshot and logs its progress.
 type Meter struct {
-	log           *service.Logger
+	log           Logger
 	progress      Progress
 	began, logged time.Time
 }
 
 // NewMeter starts measuring. The estimate is zero if unknown.
-func NewMeter(log *service.Logger, table event.TableName, estimate int64) *Meter {
+func NewMeter(log Logger, table event.TableName, estimate int64) *Meter {
 	now := time.Now()
 	return &Meter{log: log, progress: Progress{Table: table.String(), Estimate: estimate}, began: now, logged: now}
 }
@@ -35,14 +34,14 @@ func (m *Meter) Count() {
 	if rest := m.progress.Estimate - m.progress.Rows; rest > 0 {
 		left = fmt.Sprintf("about %s left", time.Duration(float64(rest)/m.rate()+1)*time.Second)
 	}
-	m.log.Infof("Snapshot of %s: %s rows so far, %s rows/s, %s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate())), left)
+	m.log.Info(fmt.Sprintf("Snapshot of %s: %s rows so far, %s rows/s, %s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate())), left))
 }
 
 func (m *Meter) rate() float64 { return float64(m.progress.Rows) / time.Since(m.began).Seconds() }
 
 // Finish logs the total.
 func (m *Meter) Finish() {
-	m.log.Infof("Snapshot of %s read: %s rows, %s rows/s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate())))
+	m.log.Info(fmt.Sprintf("Snapshot of %s read: %s rows, %s rows/s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate()))))
 }
 
 // Mark ends a window inside the snapshot. The input's state stays as it was

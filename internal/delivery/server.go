@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -56,33 +54,6 @@ type Finding struct {
 	// Fix is empty if the requirement is met. An Advisory one does not stop a run.
 	Fix      string
 	Advisory bool
-}
-
-// Preview visits the events that a source has after from and before the position
-// until, and tells it nothing: the source keeps them for the pipeline.
-func Preview(ctx context.Context, open Opener, from Stored, until string, res *service.Resources, each func(*event.Event) error) error {
-	source, err := open(ctx)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	s := &session{source: source, Input: &Input{}}
-	feed := newFeed(Settings{Limits: Limits{Changes: 10000, Bytes: 8 << 20}}, res.Logger(), newMetrics(res.Metrics(), ""))
-	feed.until = until
-	err = s.pump(ctx, feed, Resume{Stored: from, Repeat: true, OnDivergence: Warn}, func(_ context.Context, window *span) error {
-		for _, it := range window.items {
-			if it.event != nil {
-				if err := each(it.event); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-	if errors.Is(err, errRepeated) {
-		return nil
-	}
-	return err
 }
 
 // TableState is what an input knows of a table.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/sink/changelog"
@@ -39,7 +41,7 @@ func spec() *service.ConfigSpec {
 		Fields(kafkaclient.Fields()...).
 		Field(service.NewStringField(fieldTopic).Default("<name>.<schema>.<table>").
 			Description("Each table's topic. `<name>`, `<schema>` and `<table>` are filled in.")).
-		Field(delivery.ChoiceField(fieldFormat, formatJSON, formatAvro, formatEvents).Default(formatJSON).
+		Field(fields.Choice(fieldFormat, formatJSON, formatAvro, formatEvents).Default(formatJSON).
 			Description("`json` and `avro` hold the rows of a log table. `events` holds whole events, for `kafka_changes` to read.")).
 		Field(service.NewStringField(fieldDDLTopic).Default("").Description("A topic for the schema changes, as JSON. `<name>` is filled in.")).
 		Field(service.NewStringField(fieldTransactionTopic).Default("").Description("A topic for each transaction's commit time, as JSON. `<name>` is filled in.")).
@@ -50,7 +52,7 @@ func spec() *service.ConfigSpec {
 		Field(service.NewStringField(fieldMaxRecord).Default("1MB").Advanced().Description("The largest record. Topics that varve creates accept it."))
 }
 
-func init() { delivery.RegisterOutput("changelog_kafka", spec(), parse) }
+func init() { benthos.RegisterOutput("changelog_kafka", spec(), parse) }
 
 type config struct {
 	cluster                           kafkaclient.Cluster
@@ -69,7 +71,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Targe
 	if c.cluster, err = kafkaclient.Parse(conf); err != nil {
 		return nil, err
 	}
-	if c.format, err = delivery.ParseChoice(conf, fieldFormat, formatJSON, formatAvro, formatEvents); err != nil {
+	if c.format, err = fields.ParseChoice(conf, fieldFormat, formatJSON, formatAvro, formatEvents); err != nil {
 		return nil, err
 	}
 	for field, into := range map[string]*string{fieldTopic: &c.topic, fieldDDLTopic: &c.ddlTopic, fieldTransactionTopic: &c.transactionTopic} {
@@ -86,7 +88,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Targe
 	if c.replicas, err = conf.FieldInt(fieldReplication); err != nil {
 		return nil, err
 	}
-	if c.maxRecord, err = delivery.ParseSize(conf, fieldMaxRecord); err != nil {
+	if c.maxRecord, err = fields.ParseSize(conf, fieldMaxRecord); err != nil {
 		return nil, err
 	}
 	if retention, _ := conf.FieldString(fieldRetention); retention != "forever" {

@@ -5,6 +5,8 @@ package changelogsql
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/history"
@@ -23,13 +25,13 @@ func spec() *service.ConfigSpec {
 		Description("Rows, schema changes and the position are committed together. Events that no processor has expanded or planned get the layout `rows` and the default DDL policy.").
 		Fields(target.Fields("history")...).
 		Field(changelog.ColumnsField()).
-		Field(delivery.NameField(fieldRunID).Optional().
+		Field(fields.Name(fieldRunID).Optional().
 			Description("Names the DDL table, `change_log_ddl_<run_id>`, and the run in the table of commit times. The default is the replication's name.")).
 		Field(service.NewBoolField(fieldCleanup).Default(false).
 			Description("Drop the run's DDL table at a clean stop and at `varve remove`."))
 }
 
-func init() { delivery.RegisterOutput("changelog_sql", spec(), parse) }
+func init() { benthos.RegisterOutput("changelog_sql", spec(), parse) }
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Target, err error) {
 	t := &changelog.Target{Log: res.Logger()}
@@ -43,7 +45,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Targe
 		return nil, err
 	}
 	if conf.Contains(fieldRunID) {
-		if t.RunID, err = delivery.ParseName(conf, fieldRunID); err != nil {
+		if t.RunID, err = fields.ParseName(conf, fieldRunID); err != nil {
 			return nil, err
 		}
 	}

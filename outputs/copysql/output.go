@@ -5,6 +5,7 @@ package copysql
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/sink/mirror"
 	"github.com/varve-cdc/varve/internal/sink/target"
@@ -18,7 +19,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterOutput("copy_sql", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Target, error) {
+	benthos.RegisterOutput("copy_sql", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Target, error) {
 		database, err := target.Parse(conf)
 		return &mirror.Target{Database: database, Log: res.Logger()}, err
 	})

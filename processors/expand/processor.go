@@ -7,7 +7,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -23,23 +24,23 @@ var layouts = []event.Layout{event.Rows, event.Columns, deleteInsertPair}
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Utility").
 		Summary("Replaces a change's `before` and `after` with `row`, as a change log holds it.").
-		Field(delivery.ChoiceField(fieldLayout, layouts...).Default(string(event.Rows)).
+		Field(fields.Choice(fieldLayout, layouts...).Default(string(event.Rows)).
 			Description("With `rows`, also spelled `delete_insert_pair`, an update becomes an `update_before` and an `update_after`. With `columns`, each change is one row of `before_<column>` and `after_<column>`."))
 }
 
 func init() {
 	service.MustRegisterBatchProcessor(name, spec(), func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
-		layout, err := delivery.ParseChoice(conf, fieldLayout, layouts...)
+		layout, err := fields.ParseChoice(conf, fieldLayout, layouts...)
 		if layout == deleteInsertPair {
 			layout = event.Rows
 		}
-		return delivery.Processor{Name: name, Apply: func(b delivery.Batch) ([]delivery.Result, error) { return expand(layout, b) }}, err
+		return benthos.Processor{Name: name, Apply: func(b benthos.Batch) ([]benthos.Result, error) { return expand(layout, b) }}, err
 	})
 }
 
-func expand(layout event.Layout, b delivery.Batch) ([]delivery.Result, error) {
+func expand(layout event.Layout, b benthos.Batch) ([]benthos.Result, error) {
 	expander := event.Expander{Layout: layout}
-	results := make([]delivery.Result, 0, len(b.Events))
+	results := make([]benthos.Result, 0, len(b.Events))
 	var expanded []*event.Event
 	for i, e := range b.Events {
 		if e.Expanded() {
@@ -47,7 +48,7 @@ func expand(layout event.Layout, b delivery.Batch) ([]delivery.Result, error) {
 		}
 		expanded = expander.Expand(expanded[:0], e)
 		for _, out := range expanded {
-			results = append(results, delivery.Result{Event: out, From: i})
+			results = append(results, benthos.Result{Event: out, From: i})
 		}
 	}
 	return results, nil

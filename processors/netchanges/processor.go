@@ -9,7 +9,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/benthos"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/collapse"
 )
@@ -24,7 +25,7 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Utility").
 		Summary("Collapses a batch to one net change for each row.").
 		Description("The window is the input's batch, so set its `batch.period`. Events gain `operation` and `update_mask`, as in SQL Server's `fn_cdc_get_net_changes`.").
-		Field(delivery.ChoiceField(fieldRowFilter, collapse.Filters...).Default(string(collapse.All)).
+		Field(fields.Choice(fieldRowFilter, collapse.Filters...).Default(string(collapse.All)).
 			Description("`all` gives inserts, updates and deletes. `all with mask` adds which columns changed. `all with merge` gives upserts and deletes.")).
 		Field(service.NewBoolField(fieldDropUnchanged).Default(false).
 			Description("Leave out a row that ends the window as it began."))
@@ -32,36 +33,36 @@ func spec() *service.ConfigSpec {
 
 func init() {
 	service.MustRegisterBatchProcessor(name, spec(), func(conf *service.ParsedConfig, _ *service.Resources) (_ service.BatchProcessor, err error) {
-		p := &processor{lastWindow: map[event.TableName]uint64{}}
-		if p.options.Filter, err = delivery.ParseChoice(conf, fieldRowFilter, collapse.Filters...); err != nil {
+		p := &processor{lastPassage: map[event.TableName]uint64{}}
+		if p.options.Filter, err = fields.ParseChoice(conf, fieldRowFilter, collapse.Filters...); err != nil {
 			return nil, err
 		}
 		p.options.DropUnchanged, err = conf.FieldBool(fieldDropUnchanged)
-		return delivery.Processor{Name: name, Apply: p.apply}, err
+		return benthos.Processor{Name: name, Apply: p.apply}, err
 	})
 }
 
 type processor struct {
 	options collapse.Options
 
-	mu         sync.Mutex
-	lastWindow map[event.TableName]uint64
+	mu          sync.Mutex
+	lastPassage map[event.TableName]uint64
 }
 
-func (p *processor) apply(b delivery.Batch) ([]delivery.Result, error) {
+func (p *processor) apply(b benthos.Batch) ([]benthos.Result, error) {
 	if err := p.check(b); err != nil {
 		return nil, err
 	}
 	net, err := collapse.Net(b.Events, p.options)
-	results := make([]delivery.Result, len(net))
+	results := make([]benthos.Result, len(net))
 	for i, r := range net {
-		results[i] = delivery.Result(r)
+		results[i] = benthos.Result(r)
 	}
 	return results, err
 }
 
 // check refuses what would make the results wrong, or depend on the pipeline.
-func (p *processor) check(b delivery.Batch) error {
+func (p *processor) check(b benthos.Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	seen := map[event.TableName]bool{}
@@ -80,10 +81,10 @@ func (p *processor) check(b delivery.Batch) error {
 		}
 	}
 	for table := range seen {
-		if b.Window != 0 && p.lastWindow[table] == b.Window {
+		if b.Passage != 0 && p.lastPassage[table] == b.Passage {
 			return fmt.Errorf("the changes of %s reach it in pieces, so that a window would be collapsed in parts. Put cdc_net_changes before any processor that splits a batch", table)
 		}
-		p.lastWindow[table] = b.Window
+		p.lastPassage[table] = b.Passage
 	}
 	return nil
 }

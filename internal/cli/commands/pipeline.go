@@ -16,6 +16,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
 
+	"github.com/varve-cdc/varve/internal/benthos"
 	"github.com/varve-cdc/varve/internal/delivery"
 )
 
@@ -137,7 +138,7 @@ func (p *pipeline) visit(node *yaml.Node, path []string) (err error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if component, ok := delivery.Origins[name]; ok {
+	if component, ok := benthos.Origins[name]; ok {
 		if p.origin != nil {
 			return errors.New("it has several of varve's inputs, and a command works on one. Give each a config of its own")
 		}
@@ -145,7 +146,7 @@ func (p *pipeline) visit(node *yaml.Node, path []string) (err error) {
 		p.origin, err = build(component, node, p.res)
 		return err
 	}
-	if component, ok := delivery.Targets[name]; ok {
+	if component, ok := benthos.Targets[name]; ok {
 		target, err := build(component, node, p.res)
 		p.targets = append(p.targets, target)
 		return err
@@ -156,7 +157,7 @@ func (p *pipeline) visit(node *yaml.Node, path []string) (err error) {
 	return p.walk(node, path)
 }
 
-func build[T any](component delivery.Component[T], node *yaml.Node, res *service.Resources) (built T, err error) {
+func build[T any](component benthos.Component[T], node *yaml.Node, res *service.Resources) (built T, err error) {
 	var fields map[string]any // Decoding resolves anchors, for Benthos to parse again.
 	if err := node.Decode(&fields); err != nil {
 		return built, err

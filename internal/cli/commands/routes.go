@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
 
-	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/benthos"
 )
 
 // routes is how a config leads messages to its outputs. An output cannot tell a
@@ -105,7 +105,7 @@ func (all routes) from(start ...*route) (reached []*route) {
 }
 
 func (r *route) isOurs() bool {
-	for name := range delivery.Targets {
+	for name := range benthos.Targets {
 		if _, found := r.Others[name]; found {
 			return true
 		}

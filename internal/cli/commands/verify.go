@@ -239,7 +239,7 @@ func (v *verifier) catchUp(ctx context.Context, table event.TableName, until str
 		case time.Now().After(deadline):
 			return fmt.Errorf("the pipeline has not caught up within %s. Raise --wait", v.wait)
 		case !running:
-			return delivery.Preview(ctx, v.source.Open, stored, until, v.res, func(e *event.Event) error {
+			return delivery.Preview(ctx, v.source.Open, stored, until, v.res.Logger(), func(e *event.Event) error {
 				if e.TableName == table && e.Op == event.DDL {
 					return errors.New("the source has a schema change or a TRUNCATE that is not stored yet. Run the pipeline first")
 				}

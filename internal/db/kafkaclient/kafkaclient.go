@@ -23,7 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
@@ -57,7 +57,7 @@ func Fields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewStringListField(fieldBrokers).Example([]string{"localhost:9092"}).Description("Brokers to find the cluster through. An entry may list several, with commas."),
 		service.NewTLSToggledField(fieldTLS),
-		service.NewObjectListField(fieldSASL, credentials(delivery.ChoiceField(fieldMechanism, mechanisms...).
+		service.NewObjectListField(fieldSASL, credentials(fields.Choice(fieldMechanism, mechanisms...).
 			Description("`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."))...).Optional().Advanced().Description("SASL mechanisms, tried in order."),
 		service.NewObjectField(fieldRegistry, append(credentials(service.NewStringField(fieldURL).Default("").Description("The registry's URL.")),
 			service.NewTLSToggledField(fieldTLS))...).Description("A Confluent-compatible schema registry, for Avro."),
@@ -120,7 +120,7 @@ func parseSASL(conf *service.ParsedConfig) (chosen []sasl.Mechanism, err error) 
 		if err != nil {
 			return nil, err
 		}
-		switch name, err := delivery.ParseChoice(entry, fieldMechanism, mechanisms...); name {
+		switch name, err := fields.ParseChoice(entry, fieldMechanism, mechanisms...); name {
 		case "plain":
 			chosen = append(chosen, plain.Auth{User: user, Pass: password}.AsMechanism())
 		case "scram-sha-256":

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
@@ -20,7 +21,7 @@ const (
 
 // Fields describes what both polling inputs take beside their connection.
 func Fields() []*service.ConfigField {
-	return append(append(selection.Fields(true), delivery.InputFields(false)...),
+	return append(append(selection.Fields(true), fields.Input(false)...),
 		service.NewDurationField(fieldInterval).Default("1s").Description("How long to wait when there are no new changes."),
 		service.NewStringField(fieldTimeZone).Default("").Example("Europe/Berlin").
 			Description("The zone of the server's clock, which commit times are recorded in. Without it the server's present offset is used, which is wrong for a backlog from before a change of clocks."),
@@ -50,7 +51,7 @@ var _ delivery.Server = (*Input)(nil)
 // Parse reads the Fields.
 func Parse(conf *service.ParsedConfig, res *service.Resources) (_ *Input, err error) {
 	in := &Input{res: res, log: res.Logger()}
-	if in.settings, err = delivery.ParseSettings(conf); err != nil {
+	if in.settings, err = fields.ParseInput(conf); err != nil {
 		return nil, err
 	}
 	if in.selection, err = selection.Parse(conf, true); err != nil {
@@ -77,8 +78,8 @@ func Parse(conf *service.ParsedConfig, res *service.Resources) (_ *Input, err er
 func (in *Input) Settings() delivery.Settings { return in.settings }
 
 // Drive implements delivery.Origin.
-func (in *Input) Drive(ctx context.Context, to *delivery.Input) error {
-	return to.Replicate(ctx, "", in.Open)
+func (in *Input) Drive(ctx context.Context, engine *delivery.Engine) error {
+	return engine.Replicate(ctx, "", in.Open)
 }
 
 // OwnStore implements delivery.Server and delivery.Source.

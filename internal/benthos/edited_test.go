@@ -1,4 +1,4 @@
-package delivery
+package benthos
 
 import (
 	"math/rand/v2"

@@ -1,0 +1,79 @@
+package fields
+
+import (
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+)
+
+const (
+	fieldName         = "name"
+	fieldSnapshot     = "snapshot"
+	fieldOnDivergence = "on_divergence"
+	fieldStopAtEnd    = "stop_at_end"
+	fieldBatch        = "batch"
+	fieldChanges      = "changes"
+	fieldBytes        = "bytes"
+	fieldPeriod       = "period"
+)
+
+// Input describes the fields that every input has.
+func Input(stopAtEnd bool) []*service.ConfigField {
+	return []*service.ConfigField{
+		Name(fieldName).Default("varve").
+			Description("The replication's name. Its position and its objects at the source are kept under it."),
+		service.NewBoolField(fieldSnapshot).Default(true).
+			Description("Whether a table's history starts with the rows that it already has."),
+		Choice(fieldOnDivergence, delivery.Warn, delivery.Stop, delivery.Resync).Optional().
+			Description("What to do when rows changed without row events: `warn`, `stop` or `resync`. The default is `warn`, or `resync` with a `copy_sql` output."),
+		service.NewBoolField(fieldStopAtEnd).Default(stopAtEnd).
+			Description("Exit with status 0 once everything committed before the start is stored."),
+		service.NewObjectField(fieldBatch,
+			service.NewIntField(fieldChanges).Default(10000).
+				LintRule(`root = if this < 1 { [ "batch.changes must be at least 1" ] }`).
+				Description("The most changes in a batch."),
+			service.NewStringField(fieldBytes).Default("8MiB").
+				Description("The most bytes of event JSON in a batch, as a number or with a unit."),
+			service.NewDurationField(fieldPeriod).Default("0s").
+				Description("How much source commit time a batch gathers. With `0s`, a change is sent as soon as the outputs are free."),
+		).Description("Limits on a batch, which bound memory and set the window of `cdc_net_changes`."),
+	}
+}
+
+// ParseInput reads the fields of Input.
+func ParseInput(conf *service.ParsedConfig) (s delivery.Settings, err error) {
+	if s.Name, err = ParseName(conf, fieldName); err != nil {
+		return s, err
+	}
+	if s.Snapshot, err = conf.FieldBool(fieldSnapshot); err != nil {
+		return s, err
+	}
+	if s.StopAtEnd, err = conf.FieldBool(fieldStopAtEnd); err != nil {
+		return s, err
+	}
+	if conf.Contains(fieldOnDivergence) {
+		if s.OnDivergence, err = ParseChoice(conf, fieldOnDivergence, delivery.Warn, delivery.Stop, delivery.Resync); err != nil {
+			return s, err
+		}
+	}
+	s.Limits, err = parseLimits(conf.Namespace(fieldBatch))
+	return s, err
+}
+
+func parseLimits(conf *service.ParsedConfig) (l delivery.Limits, err error) {
+	if l.Changes, err = conf.FieldInt(fieldChanges); err != nil {
+		return l, err
+	}
+	if l.Period, err = conf.FieldDuration(fieldPeriod); err != nil {
+		return l, err
+	}
+	if l.Bytes, err = ParseSize(conf, fieldBytes); err != nil {
+		return l, err
+	}
+	if l.Changes < 1 || l.Period < 0 {
+		return l, errors.New("batch.changes must be at least 1, and batch.period must not be negative")
+	}
+	return l, nil
+}

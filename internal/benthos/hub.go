@@ -1,0 +1,97 @@
+package benthos
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+)
+
+// hub is where the inputs and outputs of one stream find each other. It outlives a reload of the config.
+type hub struct {
+	mu      sync.Mutex
+	outputs []*delivery.Output
+	// wired means that Benthos has built all of the stream's outputs.
+	wired    bool
+	buffered bool
+	// changed is closed and replaced whenever the above change.
+	changed chan struct{}
+}
+
+// sharedValues is Benthos's map for what the components of a process share.
+type sharedValues interface {
+	GetOrSetGeneric(key, value any) (actual any, loaded bool)
+}
+
+type hubKey struct{ stream string }
+
+func hubOf(shared sharedValues, stream string) *hub {
+	found, _ := shared.GetOrSetGeneric(hubKey{stream}, &hub{changed: make(chan struct{})})
+	return found.(*hub)
+}
+
+func (h *hub) update(change func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change()
+	close(h.changed)
+	h.changed = make(chan struct{})
+}
+
+func (h *hub) addOutput(output *delivery.Output) {
+	h.update(func() {
+		h.outputs = append(h.outputs, output)
+		h.wired = false
+	})
+}
+
+func (h *hub) removeOutput(output *delivery.Output) {
+	h.update(func() {
+		// A session may hold the old slice.
+		h.outputs = slices.DeleteFunc(slices.Clone(h.outputs), func(other *delivery.Output) bool { return other == output })
+	})
+}
+
+func (h *hub) setWired() { h.update(func() { h.wired = true }) }
+
+func (h *hub) setBuffered(buffered bool) { h.update(func() { h.buffered = buffered }) }
+
+// awaitOutputs returns the stream's outputs. Benthos starts an input before it
+// builds them, and gives no sign if there are none, so that takes a deadline.
+// It only saves a restart: vouch finds an output that came later.
+func (h *hub) awaitOutputs(ctx context.Context, deadline time.Time) []*delivery.Output {
+	timeout := time.After(time.Until(deadline))
+	for {
+		h.mu.Lock()
+		outputs, wired, changed := h.outputs, h.wired, h.changed
+		h.mu.Unlock()
+		if len(outputs) > 0 && wired {
+			return outputs
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return outputs
+		case <-ctx.Done():
+			return outputs
+		}
+	}
+}
+
+// vouch is certain once a batch has been acknowledged, since Benthos moves no
+// message before it has built the stream's buffer and outputs.
+func (h *hub) vouch(known []*delivery.Output) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.buffered && len(h.outputs)+len(known) > 0 {
+		return delivery.ErrAcknowledgedEarly
+	}
+	for _, output := range h.outputs {
+		if !slices.Contains(known, output) {
+			return delivery.ErrRestart
+		}
+	}
+	return nil
+}

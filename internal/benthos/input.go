@@ -1,0 +1,150 @@
+package benthos
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/Jeffail/shutdown"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+)
+
+const (
+	// buildTime is how long Benthos gets to build the outputs. One that comes
+	// later costs a restart of the session, and nothing else.
+	buildTime = 200 * time.Millisecond
+	// lateOutputTime is the further patience for an output that would explain an error.
+	lateOutputTime = time.Second
+)
+
+// input is a service.BatchInput to Benthos, and a delivery.Pipeline to the engine.
+type input struct {
+	origin delivery.Origin
+	engine *delivery.Engine
+	res    *service.Resources
+	hub    *hub
+	built  time.Time
+	// outputResources holds the labels of the config's output resources.
+	outputResources []string
+
+	start      sync.Once
+	stop       *shutdown.Signaller
+	departures chan departure
+}
+
+type departure struct {
+	batch   service.MessageBatch
+	passage *delivery.Passage
+}
+
+func newInput(res *service.Resources, origin delivery.Origin) (*input, error) {
+	place, err := inspect(res)
+	if err != nil {
+		return nil, err
+	}
+	if err := place.manager.watchBuffers(); err != nil {
+		return nil, err
+	}
+	outputResources, err := place.manager.outputResources()
+	if err != nil {
+		return nil, err
+	}
+	in := &input{
+		origin:          origin,
+		res:             res,
+		hub:             hubOf(res, place.stream),
+		built:           time.Now(),
+		outputResources: outputResources,
+		stop:            shutdown.NewSignaller(),
+		departures:      make(chan departure),
+	}
+	in.engine = &delivery.Engine{
+		Settings: origin.Settings(),
+		Pipeline: in,
+		Log:      res.Logger(),
+		Metrics:  newMetrics(res.Metrics(), origin.Settings().Name),
+		Stopping: in.stop.IsSoftStopSignalled,
+	}
+	// A stream's own input is built before its buffer, so a mark is from before a reload.
+	// An input inside another may be built at any time.
+	if slices.Equal(place.path, []string{"input"}) {
+		in.hub.setBuffered(false)
+	}
+	return in, nil
+}
+
+// Connect implements service.BatchInput. Outages are left to the engine, since
+// Benthos would also retry what can never succeed.
+func (in *input) Connect(context.Context) error {
+	in.start.Do(func() { go in.run() })
+	return nil
+}
+
+func (in *input) run() {
+	defer in.stop.TriggerHasStopped()
+	ctx, cancel := in.stop.SoftStopCtx(context.Background())
+	defer cancel()
+	// Benthos would build output resources at their first message: too late to resume from them.
+	for _, label := range in.outputResources {
+		// One that cannot be built is reported by whatever refers to it.
+		_ = in.res.AccessOutput(ctx, label, func(*service.ResourceOutput) {})
+	}
+	err := in.origin.Drive(ctx, in.engine)
+	if err != nil && ctx.Err() == nil {
+		halt(in.res.Logger(), err)
+	}
+}
+
+// ReadBatch implements service.BatchInput.
+func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
+	select {
+	case next := <-in.departures:
+		passage := next.passage
+		acknowledge := func(ctx context.Context, refusal error) error {
+			passage.Acknowledge(ctx, refusal)
+			return nil
+		}
+		return next.batch, acknowledge, nil
+	case <-in.stop.HasStoppedChan():
+		return nil, nil, service.ErrEndOfInput
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+}
+
+// Close implements service.BatchInput.
+func (in *input) Close(ctx context.Context) error {
+	in.start.Do(in.stop.TriggerHasStopped) // In case it never ran.
+	in.stop.TriggerSoftStop()
+	select {
+	case <-in.stop.HasStoppedChan():
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// Outputs implements delivery.Pipeline.
+func (in *input) Outputs(ctx context.Context) []*delivery.Output {
+	return in.hub.awaitOutputs(ctx, in.built.Add(buildTime))
+}
+
+// AwaitLateOutputs implements delivery.Pipeline.
+func (in *input) AwaitLateOutputs(ctx context.Context) bool {
+	return len(in.hub.awaitOutputs(ctx, in.built.Add(buildTime+lateOutputTime))) > 0
+}
+
+// Send implements delivery.Pipeline.
+func (in *input) Send(ctx context.Context, passage *delivery.Passage) error {
+	select {
+	case in.departures <- departure{messagesOf(passage), passage}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Vouch implements delivery.Pipeline.
+func (in *input) Vouch(known []*delivery.Output) error { return in.hub.vouch(known) }

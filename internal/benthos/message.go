@@ -1,0 +1,101 @@
+package benthos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+)
+
+// tag is a message's context, which Benthos keeps through mappings and copies.
+// It carries the ticket, and spares parsing a body that no processor has touched.
+type tag struct {
+	context.Context
+	// ticket has no passage if the message came from an input that is not ours.
+	ticket delivery.Ticket
+	// Parcel is what the message held when it was tagged.
+	delivery.Parcel
+}
+
+type tagKey struct{}
+
+// Value implements context.Context, whose signature Benthos hands us.
+func (t *tag) Value(key any) any {
+	if key == (tagKey{}) {
+		return t
+	}
+	return t.Context.Value(key)
+}
+
+func tagOf(message *service.Message) *tag {
+	t, _ := message.Context().Value(tagKey{}).(*tag)
+	return t
+}
+
+func messagesOf(passage *delivery.Passage) service.MessageBatch {
+	tags := make([]tag, len(passage.Parcels))
+	batch := make(service.MessageBatch, len(passage.Parcels))
+	for i, parcel := range passage.Parcels {
+		tags[i] = tag{Context: context.Background(), ticket: passage.Ticket(i), Parcel: parcel}
+		batch[i] = service.NewMessage(parcel.Body).WithContext(&tags[i])
+	}
+	return batch
+}
+
+// eventOf returns the event that a message holds now. t may be nil.
+func eventOf(message *service.Message, t *tag) (*event.Event, error) {
+	if err := message.GetError(); err != nil {
+		subject := "a message"
+		if t != nil {
+			subject = "the " + t.Event.Describe()
+		}
+		return nil, fmt.Errorf("a processor failed on %s: %w. Nothing of its batch was stored; fix the processor and start again", subject, err)
+	}
+	if t == nil {
+		e, err := parseBody(message)
+		if err != nil {
+			return nil, fmt.Errorf("the message is not an event: %w", err)
+		}
+		return e, nil
+	}
+	if e := t.withoutParsing(message); e != nil {
+		return e, nil
+	}
+	e, err := parseBody(message)
+	if err != nil {
+		return nil, fmt.Errorf("the processors left no event of the %s: %w", t.Event.Describe(), err)
+	}
+	e.Inherit(t.Event)
+	return e, nil
+}
+
+// withoutParsing returns the event of a message that is untouched or plainly edited, and otherwise nil.
+func (t *tag) withoutParsing(message *service.Message) *event.Event {
+	if !message.HasBytes() {
+		document, _ := message.AsStructured() // Without one, parsing gives the clearer error.
+		return editedRow(document, t.Event)
+	}
+	body, _ := message.AsBytes() // It has them, so this cannot fail.
+	// Benthos never changes a body in place, so the same memory is the same event.
+	if len(body) == len(t.Body) && unsafe.SliceData(body) == unsafe.SliceData(t.Body) {
+		return t.Event
+	}
+	return nil
+}
+
+func parseBody(message *service.Message) (*event.Event, error) {
+	body, err := message.AsBytes()
+	if err != nil {
+		return nil, err
+	}
+	if len(body) == 0 {
+		// Benthos hides its failure to print such a number.
+		return nil, errors.New("it is empty, or holds a NaN or an infinity, which must be given as a string")
+	}
+	return event.Parse(string(body))
+}

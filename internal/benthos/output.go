@@ -1,0 +1,74 @@
+package benthos
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+)
+
+var errForeignMessage = errors.New("a varve output got a message that no varve input sent, so it cannot store it exactly once. " +
+	"Read events with one of varve's inputs, such as file_changes, and use no buffer")
+
+// output is a service.BatchOutput that only collects: the input's engine commits.
+type output struct {
+	identity *delivery.Output
+	hub      *hub
+	log      *service.Logger
+}
+
+// newOutput makes the target known to the inputs of its stream.
+func newOutput(res *service.Resources, target delivery.Target) (*output, error) {
+	place, err := inspect(res)
+	if err != nil {
+		return nil, err
+	}
+	o := &output{identity: &delivery.Output{Target: target}, hub: hubOf(res, place.stream), log: res.Logger()}
+	o.hub.addOutput(o.identity)
+	return o, nil
+}
+
+// Connect implements service.BatchOutput. Benthos calls it once the stream's
+// outputs have all been built.
+func (o *output) Connect(context.Context) error {
+	o.hub.setWired()
+	return nil
+}
+
+// WriteBatch implements service.BatchOutput. It never fails, since a broker
+// would retry for ever; the input learns of a failure through the passage.
+func (o *output) WriteBatch(_ context.Context, batch service.MessageBatch) error {
+	// Batching may have merged the passages of several inputs, or of several Kafka topics.
+	arrivals := map[*delivery.Passage][]delivery.Arrival{}
+	for _, message := range batch {
+		tag := tagOf(message)
+		if tag == nil || tag.ticket.Passage == nil {
+			halt(o.log, errForeignMessage)
+			return nil
+		}
+		passage := tag.ticket.Passage
+		e, err := eventOf(message, tag)
+		if err != nil {
+			passage.Fail(err)
+			continue
+		}
+		if arrivals[passage] == nil {
+			arrivals[passage] = make([]delivery.Arrival, 0, len(batch))
+		}
+		arrivals[passage] = append(arrivals[passage], delivery.Arrival{Ticket: tag.ticket, Event: e})
+	}
+	for passage, arrived := range arrivals {
+		if err := passage.Collect(o.identity, arrived); err != nil {
+			halt(o.log, err)
+		}
+	}
+	return nil
+}
+
+// Close implements service.BatchOutput.
+func (o *output) Close(context.Context) error {
+	o.hub.removeOutput(o.identity)
+	return nil
+}

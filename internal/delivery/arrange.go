@@ -1,0 +1,98 @@
+package delivery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/event"
+)
+
+// arrange turns what has reached one output into what it stores: each event
+// once, in the source's order, whatever the pipeline has repeated or reordered.
+func arrange(sent []Parcel, arrivals []Arrival) ([]*event.Event, error) {
+	if !slices.IsSortedFunc(arrivals, inSourceOrder) {
+		slices.SortStableFunc(arrivals, inSourceOrder)
+	}
+	events := make([]*event.Event, 0, len(arrivals))
+	for index, parcel := range sent {
+		count := 0
+		for count < len(arrivals) && arrivals[count].index == index {
+			count++
+		}
+		ofParcel, err := withoutRepeats(arrivals[:count])
+		if err != nil {
+			return nil, err
+		}
+		arrivals = arrivals[count:]
+		for _, arrival := range ofParcel {
+			events = append(events, arrival.Event)
+		}
+		if count == 0 && parcel.Event.Op == event.DDL {
+			// The output may have the table, and must then know that it missed a schema change.
+			withheld := *parcel.Event
+			withheld.Withheld = true
+			events = append(events, &withheld)
+		}
+	}
+	return events, nil
+}
+
+func inSourceOrder(a, b Arrival) int {
+	if a.index != b.index {
+		return cmp.Compare(a.index, b.index)
+	}
+	return slices.Compare(a.rank, b.rank)
+}
+
+// withoutRepeats takes what has arrived of one parcel. A retry writes the same
+// events again, while a mapping may really have made several of one. So an event
+// is kept as often as any single write has it, and from the latest write that
+// does: only a retry's last attempt is sure to be whole.
+func withoutRepeats(arrivals []Arrival) ([]Arrival, error) {
+	inOneWrite := !slices.ContainsFunc(arrivals, func(a Arrival) bool { return a.write != arrivals[0].write })
+	if inOneWrite {
+		return arrivals, nil
+	}
+	type copyOf struct {
+		content string
+		// nth tells equal events of one write apart.
+		nth int
+	}
+	type inWrite struct {
+		content string
+		write   int
+	}
+	copies := make([]copyOf, len(arrivals))
+	counted := map[inWrite]int{}
+	latestWrite := map[copyOf]int{}
+	for i, arrival := range arrivals {
+		content := string(arrival.Event.AppendJSON(nil))
+		counted[inWrite{content, arrival.write}]++
+		copies[i] = copyOf{content, counted[inWrite{content, arrival.write}]}
+		latestWrite[copies[i]] = max(latestWrite[copies[i]], arrival.write)
+	}
+	var kept []Arrival
+	for i, arrival := range arrivals {
+		if arrival.write == latestWrite[copies[i]] {
+			kept = append(kept, arrival)
+		}
+	}
+	return kept, checkUnambiguous(kept)
+}
+
+// checkUnambiguous refuses two versions of one change that came in separate
+// writes. Nothing tells whether they are a retry or two events.
+func checkUnambiguous(arrivals []Arrival) error {
+	writeOf := map[string]int{}
+	for _, arrival := range arrivals {
+		change := arrival.Event.Describe()
+		write, seen := writeOf[change]
+		if seen && write != arrival.write {
+			return fmt.Errorf("the %s reached an output twice, with different values. If a retried output has a mapping "+
+				"whose result varies, such as now(), move it into the pipeline's processors. If both are meant, keep them in one batch", change)
+		}
+		writeOf[change] = arrival.write
+	}
+	return nil
+}

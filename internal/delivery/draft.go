@@ -1,0 +1,35 @@
+package delivery
+
+// draft is a window as the feed cuts it, before the pipeline has seen it.
+type draft struct {
+	items     []item
+	end       Mark
+	interlude bool
+}
+
+// item is a parcel or else, without an event, one of the input's notes.
+type item struct {
+	Parcel
+	key, value string
+}
+
+func (d *draft) parcels() []Parcel {
+	parcels := make([]Parcel, 0, len(d.items))
+	for _, it := range d.items {
+		if it.Event != nil {
+			parcels = append(parcels, it.Parcel)
+		}
+	}
+	return parcels
+}
+
+// notes returns the last value of each note that the window sets.
+func (d *draft) notes() Notes {
+	notes := Notes{}
+	for _, it := range d.items {
+		if it.Event == nil {
+			notes[it.key] = it.value
+		}
+	}
+	return notes
+}

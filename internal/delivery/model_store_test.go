@@ -1,0 +1,106 @@
+package delivery_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
+)
+
+// store is a target in memory, which checks itself after each commit.
+type store struct {
+	*world
+	number int
+	held   delivery.Stored
+	rows   []string
+}
+
+var errOutage = fault.Transient(errors.New("the store's connection broke"))
+
+func (s *store) Commit(ctx context.Context, w *delivery.Window) error {
+	s.dawdle()
+	if s.sometimes(s.Crashes, 12) {
+		s.crash()
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if s.sometimes(s.StoresFail, 6) {
+		return errOutage
+	}
+	if w.Follows != s.held.Token {
+		return delivery.ErrOvertaken
+	}
+	s.apply(w)
+	s.check()
+	if s.sometimes(s.StoresFail, 6) {
+		return errOutage // It has committed, but the answer is lost.
+	}
+	return nil
+}
+
+func (s *store) apply(w *delivery.Window) {
+	if w.Abandon && s.held.Snapshot != nil {
+		s.rows = nil
+	}
+	for _, e := range w.Events {
+		s.rows = append(s.rows, fmt.Sprint(e.Op, " ", numberOf(e)))
+	}
+	notes := delivery.Notes{}
+	maps.Copy(notes, s.held.Notes)
+	maps.Copy(notes, w.Notes)
+	s.held = delivery.Stored{Checkpoint: w.End, Notes: notes}
+}
+
+func (s *store) check() {
+	if s.held.Snapshot != nil {
+		return // The rows of an unfinished snapshot promise nothing yet.
+	}
+	if want := s.rowsThrough(s.held.Position); !slices.Equal(s.rows, want) {
+		s.violate("at %q, %s holds\n%q, and should hold\n%q", s.held.Position, s.Place(), s.rows, want)
+	}
+	if s.held.Notes["last"] != s.held.Position {
+		s.violate("at %q, %s has the input's note of %q", s.held.Position, s.Place(), s.held.Notes["last"])
+	}
+}
+
+// rowsThrough is the oracle.
+func (s *store) rowsThrough(end string) (rows []string) {
+	if end == "" {
+		return nil
+	}
+	for number := -s.SnapshotRows; number < 0 || position(number) <= end; number++ {
+		switch {
+		case number == 0 || !s.takes(number):
+		case number < 0:
+			rows = append(rows, fmt.Sprint(event.Insert, " ", number))
+		case s.Expands:
+			rows = append(rows, fmt.Sprint(event.UpdateBefore, " ", number), fmt.Sprint(event.UpdateAfter, " ", number))
+		default:
+			rows = append(rows, fmt.Sprint(event.Update, " ", number))
+		}
+	}
+	return rows
+}
+
+// takes is the filter that stands before this store.
+func (s *store) takes(number int) bool { return !s.Drops || number%(s.number+2) == 0 }
+
+func (s *store) Load(ctx context.Context) (delivery.Stored, error) {
+	if s.sometimes(s.StoresFail, 6) {
+		return delivery.Stored{}, errOutage
+	}
+	return s.Peek(ctx)
+}
+
+func (s *store) Peek(context.Context) (delivery.Stored, error)      { return s.held, nil }
+func (s *store) Place() string                                      { return fmt.Sprint("store ", s.number) }
+func (s *store) Store(delivery.Replication) delivery.Store          { return s }
+func (*store) Requests(context.Context) ([]delivery.Request, error) { return nil, nil }
+func (*store) Request(context.Context, delivery.Request) error      { return errors.ErrUnsupported }
+func (*store) Close(context.Context, bool) error                    { return nil }
