@@ -73,7 +73,7 @@ func (c *config) Gap(ctx context.Context, stored delivery.Stored) error {
 
 // plan lists what is missing at the source, as a first start would.
 func (c *config) plan(ctx context.Context, conn catalog, f *facts) (steps []step, today inventory, err error) {
-	r := &run{source: &source{config: c, catalog: conn}}
+	r := newRun(&tracker{source: &source{config: c, catalog: conn}})
 	if f.delivered {
 		r.baseline.Selection = c.selection // Its patterns have matched before.
 	}

@@ -26,53 +26,53 @@ type wireTable struct {
 }
 
 // learnLayout takes in a Relation message, whose names are in the database's encoding.
-func (r *run) learnLayout(ctx context.Context, m *pglogrepl.RelationMessage) (err error) {
+func (d *decoder) learnLayout(ctx context.Context, m *pglogrepl.RelationMessage) (err error) {
 	names := []*string{&m.Namespace, &m.RelationName}
 	for _, c := range m.Columns {
 		names = append(names, &c.Name)
 	}
 	for _, name := range names {
-		if *name, err = r.catalog.text.approximate(ctx, *name); err != nil {
+		if *name, err = d.catalog.text.approximate(ctx, *name); err != nil {
 			return err
 		}
 	}
-	r.wire[m.RelationID] = &wireTable{RelationMessage: m, fresh: true}
+	d.wire[m.RelationID] = &wireTable{RelationMessage: m, fresh: true}
 	return nil
 }
 
 // bind returns the followed table that w's rows belong to, if any. Rows are
 // matched to columns by name, and a layout that the definition does not
 // explain is a schema change that no trigger reported.
-func (r *run) bind(ctx context.Context, w *wireTable) (*table, error) {
-	if r.byLeaf[w.RelationID] == nil && !w.placed {
-		if err := r.place(ctx, w); err != nil {
+func (d *decoder) bind(ctx context.Context, w *wireTable) (*table, error) {
+	if d.byLeaf[w.RelationID] == nil && !w.placed {
+		if err := d.place(ctx, w); err != nil {
 			return nil, err
 		}
 	}
-	t := r.byLeaf[w.RelationID]
+	t := d.byLeaf[w.RelationID]
 	if t == nil || w.shape != nil && w.shape == t.shape {
 		return t, nil
 	}
 	name := event.TableName{Schema: w.Namespace, Table: w.RelationName}
 	renamed := w.fresh && w.RelationID == t.OID && name != t.TableName
-	if renamed || !r.explains(t, w) {
-		if err := r.infer(ctx, t, w, renamed); err != nil || t.Status != following {
+	if renamed || !d.explains(t, w) {
+		if err := d.infer(ctx, t, w, renamed); err != nil || t.Status != following {
 			return nil, err
 		}
 	}
-	w.fresh, w.shape, w.leaf, w.places = false, r.shapeOf(t), t.leaf(w.RelationID), w.places[:0]
+	w.fresh, w.shape, w.leaf, w.places = false, d.shapeOf(t), t.leaf(w.RelationID), w.places[:0]
 	for _, c := range w.Columns {
 		w.places = append(w.places, slices.Index(w.shape.names, c.Name))
 	}
 	return t, nil
 }
 
-func (r *run) streamed(t *table) []column {
-	return slices.DeleteFunc(slices.Clone(t.Columns), func(c column) bool { return !c.streams(r.version) })
+func (d *decoder) streamed(t *table) []column {
+	return slices.DeleteFunc(slices.Clone(t.Columns), func(c column) bool { return !c.streams(d.version) })
 }
 
-func (r *run) explains(t *table, w *wireTable) bool {
-	columns := r.streamed(t)
+func (d *decoder) explains(t *table, w *wireTable) bool {
+	columns := d.streamed(t)
 	if len(columns) != len(w.Columns) {
 		return false
 	}
@@ -90,9 +90,9 @@ func (r *run) explains(t *table, w *wireTable) bool {
 
 // infer follows a change from the Relation message alone. It takes a renamed
 // column for one dropped and one added, which backs up rather than guesses.
-func (r *run) infer(ctx context.Context, t *table, w *wireTable, renamed bool) error {
+func (d *decoder) infer(ctx context.Context, t *table, w *wireTable, renamed bool) error {
 	var before, after []string
-	for _, c := range r.streamed(t) {
+	for _, c := range d.streamed(t) {
 		before = append(before, c.Name)
 	}
 	for _, c := range w.Columns {
@@ -107,7 +107,7 @@ func (r *run) infer(ctx context.Context, t *table, w *wireTable, renamed bool) e
 	lineage := schemadiff.ByName(before, after)
 	// Any new column may be an excluded one under a new name.
 	vanished := ""
-	for _, c := range r.streamed(t) {
+	for _, c := range d.streamed(t) {
 		if c.ExcludedBy != "" && lineage[c.Name] == "" {
 			vanished = c.ExcludedBy
 		}
@@ -120,39 +120,39 @@ func (r *run) infer(ctx context.Context, t *table, w *wireTable, renamed bool) e
 		if lineage[name] != "" {
 			c = *t.column(name)
 		} else if vanished != "" {
-			r.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", name, t.TableName, vanished)
+			d.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", name, t.TableName, vanished)
 		}
 		if c.TypeOID != sent.DataType || c.TypeMod != sent.TypeModifier {
 			c.TypeOID, c.TypeMod, c.Wording, c.Enum = sent.DataType, sent.TypeModifier, nil, false
-			if err := r.catalog.spellType(ctx, &c); err != nil {
+			if err := d.catalog.spellType(ctx, &c); err != nil {
 				return err
 			}
 		}
 		next.Columns = append(next.Columns, c)
 	}
 	for _, c := range t.Columns {
-		if !c.streams(r.version) && next.column(c.Name) == nil {
+		if !c.streams(d.version) && next.column(c.Name) == nil {
 			next.Columns, lineage[c.Name] = append(next.Columns, c), c.Name
 		}
 	}
 	if renamed {
 		next.TableName = event.TableName{Schema: w.Namespace, Table: w.RelationName}
 	}
-	r.evolve(t, next, lineage, evidence{inferred: true, rewrite: rewriteForDefault | rewriteForType})
-	r.surveyDue.Store(true)
+	d.evolve(t, next, lineage, evidence{inferred: true, rewrite: rewriteForDefault | rewriteForType})
+	d.surveyDue.Store(true)
 	return nil
 }
 
 // place finds the root of a partition that no trigger reported.
-func (r *run) place(ctx context.Context, w *wireTable) error {
+func (d *decoder) place(ctx context.Context, w *wireTable) error {
 	w.placed = true
-	roots := r.tablesWhere(func(t *table) bool { return t.Partitioned && t.Status == following })
-	if len(roots) == 0 || r.tables[w.RelationID] != nil {
+	roots := d.tablesWhere(func(t *table) bool { return t.Partitioned && t.Status == following })
+	if len(roots) == 0 || d.tables[w.RelationID] != nil {
 		return nil
 	}
 	// The answer is no row if the table is gone, and no value if it has no root.
 	// One that was attached only later has sent rows as a table of its own.
-	rows, err := r.catalog.Rows(ctx, `SELECT CASE WHEN NOT EXISTS (SELECT FROM `+render("memberships", r.catalog.scope())+`
+	rows, err := d.catalog.Rows(ctx, `SELECT CASE WHEN NOT EXISTS (SELECT FROM `+render("memberships", d.catalog.scope())+`
 		WHERE m.prrelid = c.oid) THEN pg_partition_root(c.oid)::oid END FROM pg_class c WHERE c.oid = $1::oid`, formatOID(w.RelationID))
 	if err != nil {
 		return err
@@ -161,10 +161,10 @@ func (r *run) place(ctx context.Context, w *wireTable) error {
 	for _, t := range roots {
 		if len(rows) > 0 && parseOID(rows[0][0]) == t.OID {
 			t.putLeaf(leaf{OID: w.RelationID, Name: name, Full: w.ReplicaIdentity == 'f'})
-			r.keep(t)
-			r.surveyDue.Store(true)
-		} else if len(rows) == 0 && r.baseline.Triggers == "" && r.explains(t, w) {
-			r.diverge(t, "rows came from "+name+", which has been dropped since and may have been its partition")
+			d.Keep(t)
+			d.surveyDue.Store(true)
+		} else if len(rows) == 0 && d.baseline.Triggers == "" && d.explains(t, w) {
+			d.diverge(t, "rows came from "+name+", which has been dropped since and may have been its partition")
 		}
 	}
 	return nil

@@ -5,23 +5,30 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
 var errShortMessage = errors.New("the source sent a malformed pgoutput message")
 
+// decoder reads the replication stream, and tells the tracker of each row and note.
+type decoder struct {
+	*tracker
+	// wire holds the layouts that the stream has given, and fields is scratch space for one row.
+	wire       map[oid]*wireTable
+	fields     []wireField
+	continuity continuity
+}
+
 // current is the transaction being decoded, or an interlude in its place.
 type current struct {
 	transaction
-	open         bool
-	txid, commit string
+	open bool
+	// source is what its events say of it.
+	source event.Transaction
 	// ordinal counts messages before any filter, so that it is the same on every
 	// replay. Those up to stored were sent in an earlier session.
 	ordinal, stored uint64
@@ -46,88 +53,88 @@ type bornRows struct {
 
 // streamUntil decodes until everything committed before stop has been sent. If
 // stop is zero, it decodes until a survey is due.
-func (r *run) streamUntil(ctx context.Context, stop lsn) error {
-	for r.tx.open || !r.arrived(stop) {
-		m, err := r.stream.receive()
+func (d *decoder) streamUntil(ctx context.Context, stop lsn) error {
+	for d.tx.open || !d.arrived(stop) {
+		m, err := d.stream.receive()
 		if err != nil {
 			return err
 		}
 		switch {
-		case m.data == nil && r.tx.open:
+		case m.data == nil && d.tx.open:
 		case m.data == nil:
-			err = r.idle(m, stop)
+			err = d.idle(m, stop)
 		case m.data[0] == 'B':
-			err = r.begin(ctx, m, stop)
+			err = d.begin(ctx, m, stop)
 		default:
-			err = r.decode(ctx, m.data)
+			err = d.decode(ctx, m.data)
 		}
 		if err != nil {
 			return err
 		}
-		if r.out.Halt != nil && !r.tx.open {
-			return r.out.Halt
+		if d.life.Halt != nil && !d.tx.open {
+			return d.life.Halt
 		}
 	}
 	return nil
 }
 
-func (r *run) arrived(stop lsn) bool {
+func (d *decoder) arrived(stop lsn) bool {
 	if stop == 0 {
-		return r.surveyDue.Load() && !r.from.Repeat
+		return d.surveyDue.Load() && !d.from.Repeat
 	}
-	return r.LSN >= stop && r.continuity.proven
+	return d.LSN >= stop && d.continuity.proven
 }
 
 // reach notes that everything committed before to has been decoded.
-func (r *run) reach(to lsn) error {
-	if err := r.continuity.reach(to); err != nil || !r.continuity.proven {
+func (d *decoder) reach(to lsn) error {
+	if err := d.continuity.reach(to); err != nil || !d.continuity.proven {
 		return err
 	}
-	r.stream.mayConfirm.Store(true)
-	if r.advance(to) {
-		return r.feed.Commit(r.here())
+	d.stream.mayConfirm.Store(true)
+	if d.advance(to) {
+		return d.feed.Commit(d.here())
 	}
 	return nil
 }
 
-func (r *run) idle(m wireMessage, stop lsn) error {
+func (d *decoder) idle(m wireMessage, stop lsn) error {
 	if stop != 0 && m.end > stop {
-		r.stream.unread()
-		return r.reach(stop)
+		d.stream.unread()
+		return d.reach(stop)
 	}
-	err := r.reach(m.end)
+	err := d.reach(m.end)
 	if m.caughtUp {
-		r.feed.CaughtUp(m.sent)
+		d.feed.CaughtUp(m.sent)
 	}
 	return err
 }
 
-func (r *run) begin(ctx context.Context, m wireMessage, stop lsn) error {
+func (d *decoder) begin(ctx context.Context, m wireMessage, stop lsn) error {
 	if len(m.data) < 21 {
 		return errShortMessage
 	}
 	tx := transaction{lsn(binary.BigEndian.Uint64(m.data[1:])), binary.BigEndian.Uint32(m.data[17:]), int64(binary.BigEndian.Uint64(m.data[9:]))}
 	if stop != 0 && tx.LSN >= stop {
-		r.stream.unread()
-		return r.reach(stop)
+		d.stream.unread()
+		return d.reach(stop)
 	}
-	if err := r.continuity.begin(tx); err != nil {
+	if err := d.continuity.begin(tx); err != nil {
 		return err
 	}
 	committed := serverTime(tx.Time)
-	r.stream.behind.Store(m.sent.Sub(committed) > backlogAge)
-	if r.from.Repeat {
-		if err := r.reach(tx.LSN); err != nil {
+	d.stream.behind.Store(m.sent.Sub(committed) > backlogAge)
+	if d.from.Repeat {
+		if err := d.reach(tx.LSN); err != nil {
 			return err
 		}
 	}
-	r.tx = current{transaction: tx, open: true}
-	if r.advance(tx.LSN); tx.LSN < r.LSN {
-		r.tx.stored = wholeTransaction
+	d.tx = current{transaction: tx, open: true}
+	if d.advance(tx.LSN); tx.LSN < d.LSN {
+		d.tx.stored = wholeTransaction
 		return nil
 	}
-	r.tx.stored = r.Ordinal
-	return r.feed.Begin(ctx, committed)
+	d.tx.stored = d.Ordinal
+	return d.feed.Begin(ctx, committed)
 }
 
 func serverTime(micros int64) time.Time {
@@ -135,20 +142,20 @@ func serverTime(micros int64) time.Time {
 	return time.UnixMicro(micros + epoch)
 }
 
-func (r *run) decode(ctx context.Context, data []byte) error {
+func (d *decoder) decode(ctx context.Context, data []byte) error {
 	switch data[0] {
 	case 'I', 'U', 'D':
-		return r.decodeRow(ctx, data)
+		return d.decodeRow(ctx, data)
 	case 'C':
 		if len(data) < 18 {
 			return errShortMessage
 		}
-		r.finishNotes()
-		r.tx.open = false
-		if r.tx.LSN == r.LSN {
-			r.Counted = false
+		d.finishNotes()
+		d.tx.open = false
+		if d.tx.LSN == d.LSN {
+			d.Counted = false
 		}
-		return r.reach(lsn(binary.BigEndian.Uint64(data[10:])))
+		return d.reach(lsn(binary.BigEndian.Uint64(data[10:])))
 	case 'O', 'Y':
 		return nil
 	}
@@ -158,132 +165,30 @@ func (r *run) decode(ctx context.Context, data []byte) error {
 	}
 	switch m := parsed.(type) {
 	case *pglogrepl.RelationMessage:
-		return r.learnLayout(ctx, m)
+		return d.learnLayout(ctx, m)
 	case *pglogrepl.TruncateMessage:
-		if r.count() {
-			r.moveToMessage()
-			r.truncate(m.RelationIDs)
+		if d.count() {
+			d.moveToMessage()
+			d.truncate(m.RelationIDs)
 		}
 	case *pglogrepl.LogicalDecodingMessage:
-		if m.Transactional && r.tx.born.prefix != "" && m.Prefix == r.tx.born.prefix && r.count() {
-			return r.sendBornRow(ctx, string(m.Content))
+		if m.Transactional && d.tx.born.prefix != "" && m.Prefix == d.tx.born.prefix && d.count() {
+			return d.sendBornRow(ctx, string(m.Content))
 		}
 	}
 	return nil
 }
 
 // count numbers a message, and reports whether it is new.
-func (r *run) count() bool {
-	if r.tx.ordinal++; r.tx.ordinal <= r.tx.stored {
+func (d *decoder) count() bool {
+	if d.tx.ordinal++; d.tx.ordinal <= d.tx.stored {
 		return false
 	}
-	r.Last = r.tx.transaction
+	d.Last = d.tx.transaction
 	return true
 }
 
-func (r *run) moveToMessage() { r.Ordinal, r.Step = r.tx.ordinal, 0 }
-
-func (r *run) decodeRow(ctx context.Context, data []byte) error {
-	if len(data) < 6 {
-		return errShortMessage
-	}
-	w := r.wire[binary.BigEndian.Uint32(data[1:])]
-	if w == nil {
-		return errShortMessage
-	}
-	isNew := r.count()
-	if !isNew && (w.Namespace == r.object || r.byLeaf[w.RelationID] != nil) {
-		if err := r.continuity.replayed(r.tx.transaction); err != nil {
-			return err
-		}
-	}
-	switch {
-	case w.Namespace == r.triggerSchema && data[0] == 'I':
-		fields, _, err := r.readTuple(string(data[5:]))
-		if err != nil || len(fields) != 2 {
-			return errShortMessage
-		}
-		return r.readNote(ctx, fields[1].text, isNew)
-	case !isNew:
-		w.fresh = false
-		return nil
-	case w.Namespace == r.object && r.baseline.PoolSince == 0 && data[0] == 'U':
-		return r.readHeartbeat(ctx, string(data[5:]))
-	case w.Namespace == r.triggerSchema || w.Namespace == r.object:
-		return nil
-	}
-	if r.byLeaf[w.RelationID] != nil {
-		if err := r.roomForRow(ctx); err != nil {
-			return err
-		}
-	}
-	t, err := r.bind(ctx, w)
-	if t == nil {
-		return err
-	}
-	e, err := r.readImages(w, data[0], string(data[5:]))
-	if err != nil {
-		return err
-	}
-	if e.Op == event.Insert && w.leaf != nil && !w.leaf.Filled {
-		w.leaf.Filled = true
-		r.keep(t)
-	}
-	r.moveToMessage()
-	return r.sendRow(ctx, t, e)
-}
-
-// readHeartbeat looks for the source's format in an update of the replication's row.
-func (r *run) readHeartbeat(ctx context.Context, body string) error {
-	fields, _, err := r.readTuple(body)
-	if err != nil || len(fields) < 2 {
-		return errShortMessage
-	}
-	if format, _ := strconv.Atoi(fields[1].text); format >= 2 {
-		return r.switchToPool(ctx)
-	}
-	return nil
-}
-
-// readImages is written by hand because pglogrepl allocates for each value.
-func (r *run) readImages(w *wireTable, op byte, body string) (*event.Event, error) {
-	e := &event.Event{Op: event.Insert}
-	for body != "" {
-		kind := body[0]
-		fields, rest, err := r.readTuple(body)
-		if err != nil || len(fields) != len(w.places) {
-			return nil, errShortMessage
-		}
-		image := event.Image{Names: w.shape.names, Values: make([]event.Value, len(w.shape.names))}
-		for i, f := range fields {
-			switch at := w.places[i]; {
-			case at < 0:
-			case f.kind == 'u' || kind == 'K' && w.Columns[i].Flags&1 == 0:
-				image.Values[at].Form = event.Unavailable
-			case f.kind == 't':
-				image.Values[at] = w.shape.decode(at, f.text)
-			case kind != 'N' && w.shape.nullInOldRow != nil:
-				image.Values[at] = w.shape.nullInOldRow[at]
-			}
-		}
-		if body = rest; kind == 'N' {
-			e.After = image
-		} else {
-			e.Before = image
-		}
-	}
-	switch op {
-	case 'D':
-		e.Op = event.Delete
-	case 'U':
-		if e.Op = event.Update; !e.Before.Present() {
-			// The server leaves the old row out when its identity is unchanged.
-			e.Before = e.After.KeyOnly(w.identity())
-		}
-		e.After = e.After.FilledFrom(e.Before)
-	}
-	return e, nil
-}
+func (d *decoder) moveToMessage() { d.Ordinal, d.Step = d.tx.ordinal, 0 }
 
 func (w *wireTable) identity() (names []string) {
 	for _, c := range w.Columns {
@@ -299,64 +204,35 @@ type wireField struct {
 	text string
 }
 
-// readTuple reads a tuple with its leading kind. The fields last until the next call.
-func (r *run) readTuple(body string) (fields []wireField, rest string, err error) {
-	if len(body) < 3 {
-		return nil, "", errShortMessage
-	}
-	fields, rest = r.fields[:0], body[3:]
-	for range int(body[1])<<8 | int(body[2]) {
-		if rest == "" || rest[0] != 'n' && rest[0] != 'u' && (rest[0] != 't' || len(rest) < 5) {
-			return nil, "", errShortMessage
-		}
-		f := wireField{kind: rest[0]}
-		if rest = rest[1:]; f.kind == 't' {
-			size := int(binary.BigEndian.Uint32([]byte(rest[:4])))
-			if size > len(rest)-4 {
-				return nil, "", errShortMessage
-			}
-			f.text, rest = rest[4:4+size], rest[4+size:]
-		}
-		fields = append(fields, f)
-	}
-	r.fields = fields
-	return fields, rest, nil
-}
-
-func (r *run) sendBornRow(ctx context.Context, record string) error {
-	t := r.byLeaf[r.tx.born.table]
-	if t == nil {
-		return nil
-	}
-	if err := r.roomForRow(ctx); err != nil {
+// catchUp sends everything that is committed now.
+func (d *decoder) catchUp(ctx context.Context) error {
+	end, err := d.catalog.heartbeat(ctx)
+	if err != nil {
 		return err
 	}
-	fields := pgtext.AppendRecordFields(nil, record)
-	if len(t.Columns) > 0 && len(fields) != len(t.Columns) {
-		return errShortMessage
+	if end < d.LSN {
+		return restored(d.object)
 	}
-	for i, c := range slices.Backward(t.Columns) {
-		if c.ExcludedBy != "" {
-			fields = slices.Delete(fields, i, i+1)
-		}
+	if err := d.streamUntil(ctx, end); err != nil || !d.baseline.AcceptsGap {
+		return err
 	}
-	if !t.Leaves[0].Filled {
-		t.Leaves[0].Filled = true
-		r.keep(t)
-	}
-	r.moveToMessage()
-	e := &event.Event{Op: event.Insert, After: r.shapeOf(t).image(fields)}
-	if r.tx.born.inUTF8 {
-		r.sendConvertedRow(t, e)
-		return nil
-	}
-	return r.sendRow(ctx, t, e)
+	return d.interlude(ctx, time.Now(), func() {
+		d.baseline.AcceptsGap = false
+		d.keepBaseline()
+	})
 }
 
-// Locate implements emit.Cursor.
-func (r *run) Locate(e *event.Event) {
-	if r.tx.commit == "" {
-		r.tx.txid, r.tx.commit = strconv.FormatUint(uint64(r.tx.XID), 10), event.FormatTime(serverTime(r.tx.Time))
+// roomForRow lets the window close before a row. A restart could not find
+// changes that are held back, so those go first.
+func (d *decoder) roomForRow(ctx context.Context) error {
+	d.releaseHeld()
+	return d.feed.Room(ctx, d.here)
+}
+
+// roomForNote lets the window close before a note, unless changes are held back.
+func (d *decoder) roomForNote(ctx context.Context) error {
+	if len(d.tx.held) > 0 {
+		return nil
 	}
-	e.Position, e.TxID, e.CommitTime = r.position(), r.tx.txid, r.tx.commit
+	return d.feed.Room(ctx, d.here)
 }

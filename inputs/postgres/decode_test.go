@@ -13,7 +13,7 @@ func FuzzReadTuple(f *testing.F) {
 	f.Add("\x00\x01t\xff\xff\xff\xff")
 	f.Add("\x00\x01b0")
 	f.Fuzz(func(t *testing.T, tuple string) {
-		fields, _, err := (&run{}).readTuple("N" + tuple)
+		fields, _, err := (&decoder{}).readTuple("N" + tuple)
 		if err != nil {
 			return
 		}

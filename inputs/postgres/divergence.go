@@ -11,9 +11,9 @@ import (
 )
 
 // unseenRowChanges says how rows may have changed without row events, if so.
-func (r *run) unseenRowChanges(t *table, next *relation, lineage schemadiff.Lineage, changes []*event.Change, seen evidence) string {
+func (tr *tracker) unseenRowChanges(t *table, next *relation, lineage schemadiff.Lineage, changes []*event.Change, seen evidence) string {
 	if t.published() && (next.Membership != t.Membership || !next.published()) {
-		return r.unpublishedReason(next.Unfit)
+		return tr.unpublishedReason(next.Unfit)
 	}
 	if reason := partitionsMoved(&t.relation, next); reason != "" || !t.filled() {
 		return reason
@@ -28,12 +28,12 @@ func (r *run) unseenRowChanges(t *table, next *relation, lineage schemadiff.Line
 		}
 	}
 	for _, c := range changes {
-		if reason := r.valuesChanged(c, next, lineage, seen); reason != "" {
+		if reason := tr.valuesChanged(c, next, lineage, seen); reason != "" {
 			return reason
 		}
 	}
 	for _, c := range next.Columns {
-		if old := t.column(lineage[c.Name]); old != nil && c.visible(r.version) {
+		if old := t.column(lineage[c.Name]); old != nil && c.visible(tr.version) {
 			if reason := textChanged(old, &c, seen); reason != "" {
 				return reason
 			}
@@ -59,7 +59,7 @@ func partitionsMoved(old, next *relation) string {
 }
 
 // valuesChanged judges one schema change of a table that has rows.
-func (r *run) valuesChanged(c *event.Change, next *relation, lineage schemadiff.Lineage, seen evidence) string {
+func (tr *tracker) valuesChanged(c *event.Change, next *relation, lineage schemadiff.Lineage, seen evidence) string {
 	before, _ := c.Before.Column(c.Column)
 	after, _ := c.ColumnAfter()
 	switch {
@@ -68,7 +68,7 @@ func (r *run) valuesChanged(c *event.Change, next *relation, lineage schemadiff.
 	case c.Retypes() && seen.rewrite == 0 && (isObjectID(before) || isObjectID(after)):
 		return fmt.Sprintf("the values of %s print differently as %s", c.Column, after.Declared)
 	case c.Type != event.AddColumn:
-	case c.Fill != nil && r.catalog.text.needed() && strings.ContainsRune(c.Fill.Text, utf8.RuneError):
+	case c.Fill != nil && tr.catalog.text.needed() && strings.ContainsRune(c.Fill.Text, utf8.RuneError):
 		return "the new column " + c.Column + " was filled with a value that has no UTF-8 form"
 	case c.Fill != nil:
 	case lineage[c.Column] != "":
@@ -119,25 +119,18 @@ func textChanged(old, c *column, seen evidence) string {
 	return ""
 }
 
-func (r *run) unpublishedReason(unfit string) string {
-	reason := "it was taken out of the publication " + r.object + ", or filtered there, so changes may be missing"
+func (tr *tracker) unpublishedReason(unfit string) string {
+	reason := "it was taken out of the publication " + tr.object + ", or filtered there, so changes may be missing"
 	if unfit != "" {
 		reason += "; " + unfit
 	}
 	return reason
 }
 
-func (r *run) diverge(t *table, reason string) {
-	r.sendDDL(t, schemadiff.Divergence(reason, r.shapeOf(t).Table))
-	t.Diverged = reason
-	t.forgetExtents()
-	r.react(t)
-	r.keep(t)
-}
-
-func (r *run) react(t *table) {
-	t.Resync = r.out.React(t.TableName, t.Diverged, t.Resync)
+func (tr *tracker) diverge(t *table, reason string) {
+	tr.releaseHeld()
+	tr.life.Diverge(t, reason)
 	if t.Resync {
-		r.surveyDue.Store(true)
+		tr.surveyDue.Store(true)
 	}
 }

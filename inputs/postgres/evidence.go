@@ -29,19 +29,19 @@ type evidence struct {
 }
 
 // gatherEvidence keeps what is said of a rewrite for the note that describes its result.
-func (r *run) gatherEvidence(n note) {
+func (tr *tracker) gatherEvidence(n note) {
 	if n.Rewritten == 0 {
 		return
 	}
-	found := r.conversionsOf(n)
-	t := r.byLeaf[n.Rewritten]
+	found := tr.conversionsOf(n)
+	t := tr.byLeaf[n.Rewritten]
 	if t == nil {
 		return
 	}
-	if r.tx.rewrites == nil {
-		r.tx.rewrites = map[oid]evidence{}
+	if tr.tx.rewrites == nil {
+		tr.tx.rewrites = map[oid]evidence{}
 	}
-	seen := r.tx.rewrites[t.OID]
+	seen := tr.tx.rewrites[t.OID]
 	seen.rewrite |= n.Reason
 	seen.Using = seen.Using || found.Using
 	seen.Cast = seen.Cast || found.Cast
@@ -50,34 +50,34 @@ func (r *run) gatherEvidence(n note) {
 	if n.Missing != nil {
 		seen.missing = n.Missing
 	}
-	r.tx.rewrites[t.OID] = seen
+	tr.tx.rewrites[t.OID] = seen
 }
 
 // conversionsOf returns a note's conversions, which an earlier note may have given.
-func (r *run) conversionsOf(n note) conversions {
+func (tr *tracker) conversionsOf(n note) conversions {
 	if !n.Searched {
-		r.tx.lastSearched = n
+		tr.tx.lastSearched = n
 	}
-	if r.tx.lastSearched.Query != n.Query {
+	if tr.tx.lastSearched.Query != n.Query {
 		return conversions{Using: true}
 	}
-	return r.tx.lastSearched.conversions
+	return tr.tx.lastSearched.conversions
 }
 
 // spendEvidence forgets a table's rewrites once a note has accounted for them. A
 // stale note describes nothing, so they then count at the transaction's end.
-func (r *run) spendEvidence(n note) {
-	if !n.Stale || n.Table != nil || r.tx.rewrites[n.Root].Using {
-		delete(r.tx.rewrites, n.Root)
+func (tr *tracker) spendEvidence(n note) {
+	if !n.Stale || n.Table != nil || tr.tx.rewrites[n.Root].Using {
+		delete(tr.tx.rewrites, n.Root)
 	}
 }
 
 // recallEvidence goes over a note that an earlier session has acted on. That
 // session may have ended between a rewrite and the note on its result.
-func (r *run) recallEvidence(n note) {
-	if r.tx.stored == wholeTransaction {
+func (tr *tracker) recallEvidence(n note) {
+	if tr.tx.stored == wholeTransaction {
 		return
 	}
-	r.gatherEvidence(n)
-	r.spendEvidence(n)
+	tr.gatherEvidence(n)
+	tr.spendEvidence(n)
 }

@@ -44,24 +44,24 @@ func withMoneyScale(t event.Type, scale int) event.Type {
 }
 
 // rescaleMoney takes another scale into use. The amounts that were logged under the old one were wrong.
-func (r *run) rescaleMoney(scale int) {
-	if scale == r.baseline.moneyScale() {
+func (tr *tracker) rescaleMoney(scale int) {
+	if scale == tr.baseline.moneyScale() {
 		return
 	}
-	old := r.style()
-	r.baseline.MoneyScale = &scale
-	r.keepBaseline()
-	for _, t := range r.tablesWhere(isFollowing) {
-		before, after := t.define(old), t.define(r.style())
+	old := tr.style()
+	tr.baseline.MoneyScale = &scale
+	tr.keepBaseline()
+	for _, t := range tr.tablesWhere(isFollowing) {
+		before, after := t.define(old), t.define(tr.style())
 		changes := schemadiff.Diff(before.Table, after.Table, schemadiff.ByName(before.names, after.names))
 		var columns []string
 		for _, c := range changes {
-			r.sendDDL(t, c)
+			tr.sendDDL(t, c)
 			columns = append(columns, c.Column)
 		}
-		r.keep(t)
+		tr.Keep(t)
 		if len(columns) > 0 && t.filled() {
-			r.diverge(t, "the amounts of "+strings.Join(columns, ", ")+" were read with another number of decimal places than the source's lc_monetary has")
+			tr.diverge(t, "the amounts of "+strings.Join(columns, ", ")+" were read with another number of decimal places than the source's lc_monetary has")
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -55,13 +57,13 @@ type note struct {
 	Searched bool   `json:"searched"`
 }
 
-func (r *run) parseNote(ctx context.Context, raw string) (n note, err error) {
-	text, err := r.catalog.text.approximate(ctx, raw)
+func (d *decoder) parseNote(ctx context.Context, raw string) (n note, err error) {
+	text, err := d.catalog.text.approximate(ctx, raw)
 	if err != nil {
 		return n, err
 	}
 	if err := json.Unmarshal([]byte(text), &n); err != nil {
-		return n, fmt.Errorf("a row of %s.notes is not one that our trigger writes: %w", r.triggerSchema, err)
+		return n, fmt.Errorf("a row of %s.notes is not one that our trigger writes: %w", d.triggerSchema, err)
 	}
 	if n.Table != nil {
 		n.Root = n.Table.OID
@@ -70,91 +72,91 @@ func (r *run) parseNote(ctx context.Context, raw string) (n note, err error) {
 }
 
 // readNote acts on a note, unless an earlier session has.
-func (r *run) readNote(ctx context.Context, raw string, isNew bool) error {
-	n, err := r.parseNote(ctx, raw)
+func (d *decoder) readNote(ctx context.Context, raw string, isNew bool) error {
+	n, err := d.parseNote(ctx, raw)
 	if err != nil {
 		return err
 	}
 	if n.Rows != "" {
-		r.tx.born = bornRows{table: n.Root, prefix: n.Rows, inUTF8: n.Table != nil}
+		d.tx.born = bornRows{table: n.Root, prefix: n.Rows, inUTF8: n.Table != nil}
 	}
 	if !isNew {
-		r.recallEvidence(n)
+		d.recallEvidence(n)
 		return nil
 	}
-	if n.Format >= 2 && r.baseline.PoolSince == 0 {
-		return r.switchToPool(ctx)
+	if n.Format >= 2 && d.baseline.PoolSince == 0 {
+		return d.switchToPool(ctx)
 	}
-	if err := r.roomForNote(ctx); err != nil {
+	if err := d.roomForNote(ctx); err != nil {
 		return err
 	}
-	r.moveToMessage()
-	r.gatherEvidence(n)
-	r.dropObjects(n.Dropped)
-	r.noteUnpublished(n.Unpublished)
-	r.renameSchema(n.Members, n.Schema)
+	d.moveToMessage()
+	d.gatherEvidence(n)
+	d.dropObjects(n.Dropped)
+	d.noteUnpublished(n.Unpublished)
+	d.renameSchema(n.Members, n.Schema)
 	if n.Root != 0 {
-		r.redefine(n)
+		d.redefine(n)
 	}
 	return nil
 }
 
 // finishNotes comes at a transaction's end.
-func (r *run) finishNotes() {
-	for _, id := range slices.Sorted(maps.Keys(r.tx.rewrites)) {
-		t, changesValues := r.byLeaf[id], r.tx.rewrites[id].rewrite&(rewriteForDefault|rewriteForType) != 0
+func (tr *tracker) finishNotes() {
+	for _, id := range slices.Sorted(maps.Keys(tr.tx.rewrites)) {
+		t, changesValues := tr.byLeaf[id], tr.tx.rewrites[id].rewrite&(rewriteForDefault|rewriteForType) != 0
 		if t != nil && t.filled() && changesValues {
-			r.diverge(t, "it was rewritten by a statement that the event trigger could not describe")
-			r.surveyDue.Store(true)
+			tr.diverge(t, "it was rewritten by a statement that the event trigger could not describe")
+			tr.surveyDue.Store(true)
 		}
 	}
-	r.releaseHeld()
+	tr.releaseHeld()
 }
 
-func (r *run) noteUnpublished(names []event.TableName) {
+func (tr *tracker) noteUnpublished(names []event.TableName) {
 	for _, name := range names {
-		for _, t := range r.tablesWhere(func(t *table) bool { return t.TableName == name && t.Status == following && t.published() }) {
+		for _, t := range tr.tablesWhere(func(t *table) bool { return t.TableName == name && t.Status == following && t.published() }) {
 			t.Membership = 0
-			r.diverge(t, r.unpublishedReason(""))
-			r.surveyDue.Store(true)
+			tr.diverge(t, tr.unpublishedReason(""))
+			tr.surveyDue.Store(true)
 		}
 	}
 }
 
-func (r *run) renameSchema(members []oid, schema string) {
+func (tr *tracker) renameSchema(members []oid, schema string) {
 	for _, id := range members {
-		t := r.tables[id]
+		t := tr.tables[id]
 		if t == nil || t.Status != following {
-			r.surveyDue.Store(true)
+			tr.surveyDue.Store(true)
 		} else if t.Schema != schema {
 			next := t.clone()
 			next.Schema = schema
-			r.evolve(t, next, t.lineageOf(next), evidence{})
+			tr.evolve(t, next, t.lineageOf(next), evidence{})
 		}
 	}
 }
 
 // redefine follows a note on one table.
-func (r *run) redefine(n note) {
-	t := r.tables[n.Root]
+func (tr *tracker) redefine(n note) {
+	t := tr.tables[n.Root]
 	switch {
 	case t == nil && n.Born:
-		r.takeOnNewborn(n.applyTo(&relation{}), n)
+		tr.takeOnNewborn(n.applyTo(&relation{}), n)
 	case t == nil || t.Status != following:
-		r.surveyDue.Store(true)
+		tr.surveyDue.Store(true)
 	case n.Stale && n.Table != nil:
-		r.spendEvidence(n)
-		r.surveyDue.Store(true)
+		tr.spendEvidence(n)
+		tr.surveyDue.Store(true)
 	default:
 		next := n.applyTo(&t.relation)
-		r.absorbPartitions(next)
+		tr.absorbPartitions(next)
 		// A detached partition is a table that may be selected, and an unfit one must leave the publication.
 		if n.Stale || next.Unfit != t.Unfit || slices.ContainsFunc(t.Leaves, func(l leaf) bool { return next.leaf(l.OID) == nil }) {
-			r.surveyDue.Store(true)
+			tr.surveyDue.Store(true)
 		}
-		seen := r.tx.rewrites[t.OID]
-		r.spendEvidence(n)
-		r.evolve(t, next, t.lineageOf(next), seen)
+		seen := tr.tx.rewrites[t.OID]
+		tr.spendEvidence(n)
+		tr.evolve(t, next, t.lineageOf(next), seen)
 	}
 }
 
@@ -209,81 +211,81 @@ func (r *relation) inherit(known *relation) {
 }
 
 // takeOnNewborn starts the history of a table that a statement has just created.
-func (r *run) takeOnNewborn(born *relation, n note) {
+func (tr *tracker) takeOnNewborn(born *relation, n note) {
 	// The trigger leaves a table that it could follow unpublished only if no publication was free.
 	missed := n.Table == nil && born.Membership == 0 && born.Unfit == ""
-	if !r.baseline.Selection.Selects(born.TableName) || !born.published() && !missed {
-		r.surveyDue.Store(true)
+	if !tr.baseline.Selection.Selects(born.TableName) || !born.published() && !missed {
+		tr.surveyDue.Store(true)
 		return
 	}
-	r.vacate(born.TableName, born.OID)
-	t := &table{Status: following, SelectedAs: born.TableName}
-	t.exclude(born, nil, r.baseline.Selection)
+	tr.vacate(born.TableName, born.OID)
+	t := &table{Status: following, Record: life.Record{SelectedAs: born.TableName}}
+	t.exclude(born, nil, tr.baseline.Selection)
 	t.relation = *born
 	t.startExtents()
-	r.keep(t)
-	r.mentionUnstreamed(t)
-	r.mentionObstacles(t)
-	r.sendCreation(t)
+	tr.Keep(t)
+	tr.mentionUnstreamed(t)
+	tr.mentionObstacles(t)
+	tr.sendCreation(t)
 	if n.Table != nil {
 		// A window that format 1 stored in one output must be repeated alike for another.
-		r.releaseHeld()
+		tr.releaseHeld()
 	}
 	if missed {
 		t.Resync = true
-		r.diverge(t, "it could not be published when it was created, so its changes are missing until its snapshot")
+		tr.diverge(t, "it could not be published when it was created, so its changes are missing until its snapshot")
 	}
 }
 
-func (r *run) mentionObstacles(t *table) {
+func (tr *tracker) mentionObstacles(t *table) {
 	for _, l := range t.Leaves {
-		if l.Obstacle != "" && !r.keepIdentity {
-			r.out.Mention(fmt.Sprintf("%s is followed without whole before-images: REPLICA IDENTITY FULL would fail its writes, because %s", t.TableName, l.Obstacle))
+		if l.Obstacle != "" && !tr.keepIdentity {
+			tr.life.Mention(fmt.Sprintf("%s is followed without whole before-images: REPLICA IDENTITY FULL would fail its writes, because %s", t.TableName, l.Obstacle))
 		}
 	}
 }
 
 // absorbPartitions ends the history of tables that have become partitions.
-func (r *run) absorbPartitions(root *relation) {
+func (tr *tracker) absorbPartitions(root *relation) {
 	for _, l := range root.Leaves {
-		t := r.byLeaf[l.OID]
+		t := tr.byLeaf[l.OID]
 		switch {
 		case t == nil || t.OID == root.OID:
-		case r.isHeld(t):
-			r.discardHeld(t)
-			r.forget(t)
+		case tr.isHeld(t):
+			tr.discardHeld(t)
+			tr.forget(t)
 		default:
-			r.drop(t, true)
+			tr.drop(t, true)
 		}
 	}
 }
 
-func (r *run) dropObjects(dropped []oid) {
+func (tr *tracker) dropObjects(dropped []oid) {
 	if len(dropped) == 0 {
 		return
 	}
 	for _, id := range dropped {
-		if t := r.tables[id]; t != nil && t.Status == following {
-			r.drop(t, false)
+		if t := tr.tables[id]; t != nil && t.Status == following {
+			tr.drop(t, false)
 		}
 	}
 	isDropped := func(id oid) bool { _, found := slices.BinarySearch(dropped, id); return found }
 	droppedLeaf := func(l leaf) bool { return isDropped(l.OID) }
 	droppedIndex := func(k constraint) bool { return isDropped(k.OID) }
-	for _, t := range r.tablesWhere(func(t *table) bool {
+	for _, t := range tr.tablesWhere(func(t *table) bool {
 		return t.Status == following && (slices.ContainsFunc(t.Leaves, droppedLeaf) || slices.ContainsFunc(t.UniqueIndexes, droppedIndex))
 	}) {
 		next := t.clone()
 		next.Leaves, next.UniqueIndexes = slices.DeleteFunc(next.Leaves, droppedLeaf), slices.DeleteFunc(next.UniqueIndexes, droppedIndex)
-		r.evolve(t, next, t.lineageOf(next), evidence{})
+		tr.evolve(t, next, t.lineageOf(next), evidence{})
 	}
 }
 
 // truncate handles a TRUNCATE of the leaves with these OIDs.
-func (r *run) truncate(leaves []oid) {
+func (tr *tracker) truncate(leaves []oid) {
 	var done []*table
 	for _, id := range leaves {
-		t := r.byLeaf[id]
+		t := tr.byLeaf[id]
 		if t == nil || slices.Contains(done, t) {
 			continue
 		}
@@ -301,11 +303,11 @@ func (r *run) truncate(leaves []oid) {
 			l.Filled, l.File = false, 0
 		}
 		if whole {
-			def := r.shapeOf(t).Table
-			r.sendDDL(t, &event.Change{Type: event.TruncateTable, Before: def, After: def})
+			def := tr.shapeOf(t).Table
+			tr.sendDDL(t, &event.Change{Type: event.TruncateTable, Before: def, After: def})
 		} else if emptied != "" {
-			r.diverge(t, "the partition "+emptied+" was truncated, and may have had rows in it")
+			tr.diverge(t, "the partition "+emptied+" was truncated, and may have had rows in it")
 		}
-		r.keep(t)
+		tr.Keep(t)
 	}
 }

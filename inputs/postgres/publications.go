@@ -100,28 +100,28 @@ func (c catalog) repairAfterMajorUpgrade(ctx context.Context, f *facts) error {
 // is older than the pool goes without it, up to the first sign of format 2: a
 // heartbeat or a note. No transaction that began before the pool commits after
 // that sign, since the upgrade waits for those, and none before it has used the pool.
-func (r *run) streamedPublications() []string {
-	if r.baseline.PoolSince == 0 {
-		return r.publications()[:1]
+func (d *decoder) streamedPublications() []string {
+	if d.baseline.PoolSince == 0 {
+		return d.publications()[:1]
 	}
-	return r.publications()
+	return d.publications()
 }
 
 // switchToPool ends the session at the first sign of format 2. The next one
 // reads the current transaction again, with the pool.
-func (r *run) switchToPool(ctx context.Context) error {
-	if r.from.Repeat {
+func (d *decoder) switchToPool(ctx context.Context) error {
+	if d.from.Repeat {
 		return errors.New("the source has been upgraded since the stored position. Run the pipeline first")
 	}
-	f, err := r.catalog.facts(ctx)
+	f, err := d.catalog.facts(ctx)
 	if err != nil {
 		return err
 	}
-	since := r.tx.LSN
-	err = r.interlude(ctx, time.Now(), func() {
-		r.baseline.PoolSince = since
-		r.baseline.Pool, r.baseline.PoolVersion = f.Pool, f.PoolVersion
-		r.keepBaseline()
+	since := d.tx.LSN
+	err = d.interlude(ctx, time.Now(), func() {
+		d.baseline.PoolSince = since
+		d.baseline.Pool, d.baseline.PoolVersion = f.Pool, f.PoolVersion
+		d.keepBaseline()
 	})
 	if err != nil {
 		return err

@@ -8,60 +8,69 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 )
 
-// keep takes a table's new state into use, and has it stored with the current window.
-func (r *run) keep(t *table) {
+// Tables implements life.Source.
+func (tr *tracker) Tables() []*table { return tr.tablesWhere(func(*table) bool { return true }) }
+
+// Definition implements life.Source.
+func (tr *tracker) Definition(t *table) *event.Table { return tr.shapeOf(t).Table }
+
+// Keep implements life.Source. It also takes the table's new state into use.
+func (tr *tracker) Keep(t *table) {
+	if t.Diverged != "" {
+		t.forgetExtents() // It may hold values that were not seen.
+	}
 	t.shape = nil
-	r.tables[t.OID] = t
-	r.unsaved[t.OID] = true
-	r.index(t)
+	tr.tables[t.OID] = t
+	tr.unsaved[t.OID] = true
+	tr.index(t)
 }
 
-func (r *run) forget(t *table) {
-	r.unindex(t)
-	delete(r.tables, t.OID)
-	r.unsaved[t.OID] = true
+func (tr *tracker) forget(t *table) {
+	tr.unindex(t)
+	delete(tr.tables, t.OID)
+	tr.unsaved[t.OID] = true
 }
 
 // saveTables puts the changed records into the window. It comes before each
 // point at which a window may end, so that a transaction that changes one table
 // many times writes its record once.
-func (r *run) saveTables() {
-	if len(r.unsaved) == 0 {
+func (tr *tracker) saveTables() {
+	if len(tr.unsaved) == 0 {
 		return
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.unsaved)) {
+	for _, id := range slices.Sorted(maps.Keys(tr.unsaved)) {
 		record := ""
-		if t := r.tables[id]; t != nil {
+		if t := tr.tables[id]; t != nil {
 			record = event.Marshal(t)
 		}
-		r.out.Note(tableNote+formatOID(id), record)
+		tr.life.Note(tableNote+formatOID(id), record)
 	}
-	clear(r.unsaved)
+	clear(tr.unsaved)
 	// The records may hold what an earlier release would misread.
-	if r.baseline.Format < formatVersion {
-		r.keepBaseline()
+	if tr.baseline.Format < formatVersion {
+		tr.keepBaseline()
 	}
 }
 
-func (r *run) keepBaseline() {
-	r.baseline.Format = formatVersion
-	r.out.Note(baselineNote, event.Marshal(r.baseline))
+func (tr *tracker) keepBaseline() {
+	tr.baseline.Format = formatVersion
+	tr.life.Note(baselineNote, event.Marshal(tr.baseline))
 }
 
-func (r *run) index(t *table) {
+func (tr *tracker) index(t *table) {
 	if t.Status == following {
-		r.Started, r.byLeaf[t.OID] = true, t
+		tr.Started, tr.byLeaf[t.OID] = true, t
 		for _, l := range t.Leaves {
-			r.byLeaf[l.OID] = t
+			tr.byLeaf[l.OID] = t
 		}
 	}
-	r.feed.ShowDiverged(t.TableName, t.Diverged != "")
+	tr.feed.ShowDiverged(t.TableName, t.Diverged != "")
 }
 
-func (r *run) unindex(t *table) {
-	delete(r.byLeaf, t.OID)
+func (tr *tracker) unindex(t *table) {
+	delete(tr.byLeaf, t.OID)
 	for _, l := range t.Leaves {
-		delete(r.byLeaf, l.OID)
+		delete(tr.byLeaf, l.OID)
 	}
 }
 

@@ -5,57 +5,40 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/source/emit"
 )
 
 // run reads the source for one session. It alternates between streaming and
 // surveying the catalog for tables that need a snapshot; snapshots are taken
 // at their place in the stream, so that positions only rise.
 type run struct {
-	*source
-	memory
-	feed *delivery.Feed
-	out  *emit.Emitter
-	from delivery.Resume
-
-	// byLeaf finds the followed table that a relation's rows belong to.
-	byLeaf     map[oid]*table
-	wire       map[oid]*wireTable
-	fields     []wireField
-	tx         current
-	continuity continuity
-	// here saves what has changed, and marks a point at which a window may end.
-	here func() delivery.Mark
-
-	// unsaved holds the OIDs of the tables whose records have changed.
-	unsaved map[oid]bool
-
-	surveyDue atomic.Bool
+	*tracker
+	decoder     *decoder
+	surveyor    *surveyor
+	snapshotter *snapshotter
 	// surveyPostponed has the watcher call for a survey at its next look.
 	surveyPostponed atomic.Bool
-	// contended holds what a survey's steps have met, by their purposes.
-	contended map[string]*contention
+}
+
+func newRun(tr *tracker) *run {
+	d := &decoder{tracker: tr, wire: map[oid]*wireTable{}}
+	return &run{
+		tracker:     tr,
+		decoder:     d,
+		surveyor:    &surveyor{tracker: tr, decoder: d, contended: map[string]*contention{}},
+		snapshotter: &snapshotter{tracker: tr, decoder: d},
+	}
 }
 
 // Run implements delivery.Source.
-func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
-	r := &run{source: s, feed: feed, from: from, byLeaf: map[oid]*table{}, wire: map[oid]*wireTable{}, unsaved: map[oid]bool{}, contended: map[string]*contention{}}
-	r.out = emit.New(feed, r, &r.Tally, from.OnDivergence, s.log)
-	r.here = func() delivery.Mark {
-		r.saveTables()
-		return r.cursor
-	}
-	if r.memory, err = recall(from.Stored); err != nil {
+func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) error {
+	tr, err := newTracker(s, feed, from)
+	if err != nil {
 		return err
 	}
-	for _, t := range r.tables {
-		r.index(t)
-	}
+	r := newRun(tr)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watched, cancel := context.WithCancelCause(ctx)
@@ -82,11 +65,11 @@ func (r *run) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.stream.start(ctx, r.object, r.streamedPublications(), r.baseline.PoolSince); err != nil {
+	if err := r.stream.start(ctx, r.object, r.decoder.streamedPublications(), r.baseline.PoolSince); err != nil {
 		return err
 	}
 	if r.from.Repeat {
-		return r.explainStream(ctx, r.streamUntil(ctx, 0))
+		return r.explainStream(ctx, r.decoder.streamUntil(ctx, 0))
 	}
 	f, err := r.catalog.facts(ctx)
 	if err != nil {
@@ -99,7 +82,7 @@ func (r *run) replicate(ctx context.Context) error {
 
 	settled := false
 	if first != nil {
-		if settled, err = r.settle(ctx, first); err != nil {
+		if settled, err = r.snapshotter.settle(ctx, first); err != nil {
 			return err
 		}
 	}
@@ -111,23 +94,23 @@ func (r *run) replicate(ctx context.Context) error {
 func (r *run) follow(ctx context.Context, settled bool) error {
 	for {
 		r.surveyDue.Store(false)
-		if err := r.catchUp(ctx); err != nil {
+		if err := r.decoder.catchUp(ctx); err != nil {
 			return err
 		}
 		if r.settings.StopAtEnd && settled && !r.snapshotsDue() {
 			return nil
 		}
-		found, err := r.survey(ctx)
+		found, err := r.surveyor.survey(ctx)
 		switch {
 		case err != nil:
 		case found.due:
-			settled, err = r.settleAtNewPoint(ctx)
+			settled, err = r.snapshotter.settleAtNewPoint(ctx)
 			settled = settled && !found.postponed
 		case r.settings.StopAtEnd && !found.postponed:
 			return nil
 		default:
 			r.surveyPostponed.Store(found.postponed)
-			err = r.streamUntil(ctx, 0)
+			err = r.decoder.streamUntil(ctx, 0)
 		}
 		if err != nil {
 			return err
@@ -156,43 +139,4 @@ func (c catalog) heartbeat(ctx context.Context) (lsn, error) {
 	}
 	end, err := c.Value(ctx, "SELECT pg_current_wal_flush_lsn()")
 	return parseLSN(end), err
-}
-
-// catchUp sends everything that is committed now.
-func (r *run) catchUp(ctx context.Context) error {
-	end, err := r.catalog.heartbeat(ctx)
-	if err != nil {
-		return err
-	}
-	if end < r.LSN {
-		return restored(r.object)
-	}
-	if err := r.streamUntil(ctx, end); err != nil || !r.baseline.AcceptsGap {
-		return err
-	}
-	return r.interlude(ctx, time.Now(), func() {
-		r.baseline.AcceptsGap = false
-		r.keepBaseline()
-	})
-}
-
-// interlude stands in for a transaction that commits now.
-func (r *run) interlude(ctx context.Context, now time.Time, act func()) error {
-	r.tx = current{commit: event.FormatTime(now)}
-	return r.out.Interlude(ctx, func() {
-		act()
-		r.saveTables()
-	})
-}
-
-func (r *run) snapshotsDue() bool {
-	return len(r.tablesWhere(func(t *table) bool { return t.Status == waiting || t.Resync && t.published() })) > 0
-}
-
-func (r *run) mentionUnstreamed(t *table) {
-	for _, c := range t.Columns {
-		if !c.streams(r.version) && c.ExcludedBy == "" {
-			r.out.Mention("The generated column " + c.Name + " of " + t.TableName.String() + " is left out: this server cannot stream it")
-		}
-	}
 }

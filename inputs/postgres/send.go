@@ -21,73 +21,59 @@ type heldChange struct {
 // maxHeld bounds the memory for a transaction that creates very many tables.
 const maxHeld = 1000
 
-func (r *run) isHeld(t *table) bool {
-	return slices.ContainsFunc(r.tx.held, func(h heldChange) bool { return h.table == t })
+func (tr *tracker) isHeld(t *table) bool {
+	return slices.ContainsFunc(tr.tx.held, func(h heldChange) bool { return h.table == t })
 }
 
 // sendCreation starts holding a new table's changes back.
-func (r *run) sendCreation(t *table) {
-	if len(r.tx.held) >= maxHeld {
-		r.releaseHeld()
+func (tr *tracker) sendCreation(t *table) {
+	if len(tr.tx.held) >= maxHeld {
+		tr.releaseHeld()
 	}
-	r.tx.held = append(r.tx.held, heldChange{t, t.TableName, &event.Change{Type: event.CreateTable, After: r.shapeOf(t).Table}})
+	tr.tx.held = append(tr.tx.held, heldChange{t, t.TableName, &event.Change{Type: event.CreateTable, After: tr.shapeOf(t).Table}})
 }
 
-func (r *run) sendDDL(t *table, change *event.Change) {
-	if r.isHeld(t) && len(r.tx.held) < 2*maxHeld {
-		r.tx.held = append(r.tx.held, heldChange{t, t.TableName, change})
+func (tr *tracker) sendDDL(t *table, change *event.Change) {
+	if tr.isHeld(t) && len(tr.tx.held) < 2*maxHeld {
+		tr.tx.held = append(tr.tx.held, heldChange{t, t.TableName, change})
 		return
 	}
-	r.releaseHeld()
-	r.out.DDL(t.TableName, change)
+	tr.releaseHeld()
+	tr.life.DDL(t.TableName, change)
 }
 
-func (r *run) releaseHeld() {
-	for _, h := range r.tx.held {
-		r.out.DDL(h.name, h.change)
+func (tr *tracker) releaseHeld() {
+	for _, h := range tr.tx.held {
+		tr.life.DDL(h.name, h.change)
 	}
-	r.tx.held = nil
+	tr.tx.held = nil
 }
 
-func (r *run) discardHeld(t *table) {
-	r.tx.held = slices.DeleteFunc(r.tx.held, func(h heldChange) bool { return h.table == t })
-}
-
-// roomForRow lets the window close before a row. A restart could not find
-// changes that are held back, so those go first.
-func (r *run) roomForRow(ctx context.Context) error {
-	r.releaseHeld()
-	return r.feed.Room(ctx, r.here)
-}
-
-// roomForNote lets the window close before a note, unless changes are held back.
-func (r *run) roomForNote(ctx context.Context) error {
-	if len(r.tx.held) > 0 {
-		return nil
-	}
-	return r.feed.Room(ctx, r.here)
-}
-
-func (r *run) announce(t *table, snapshot bool) {
-	t.announced = r.shapeOf(t).Table
-	r.out.Announce(t.TableName, t.announced, snapshot)
+func (tr *tracker) discardHeld(t *table) {
+	tr.tx.held = slices.DeleteFunc(tr.tx.held, func(h heldChange) bool { return h.table == t })
 }
 
 // sendRow sends a row whose text is still in the database's encoding.
-func (r *run) sendRow(ctx context.Context, t *table, e *event.Event) error {
-	if err := r.catalog.text.convertRow(ctx, t.TableName, r.shapeOf(t).Key, e.Before, e.After); err != nil {
+func (tr *tracker) sendRow(ctx context.Context, t *table, e *event.Event) error {
+	if err := tr.catalog.text.convertRow(ctx, t.TableName, tr.shapeOf(t).Key, e.Before, e.After); err != nil {
 		return err
 	}
-	r.sendConvertedRow(t, e)
+	tr.sendConvertedRow(t, e)
 	return nil
 }
 
-func (r *run) sendConvertedRow(t *table, e *event.Event) {
-	shape := r.shapeOf(t)
-	if e.After.Present() && shape.measure(e.After, r.catalog.text) {
-		r.unsaved[t.OID] = true
+func (tr *tracker) sendConvertedRow(t *table, e *event.Event) {
+	tr.measure(t, e.After)
+	tr.releaseHeld()
+	tr.life.Row(t, e)
+}
+
+func (tr *tracker) measure(t *table, row event.Image) {
+	if !row.Present() {
+		return
 	}
-	r.releaseHeld()
-	r.out.Row(t.TableName, t.announced, shape.Table, e)
-	t.announced = e.Definition
+	grown := tr.shapeOf(t).measure(row, tr.catalog.text)
+	if grown {
+		tr.unsaved[t.OID] = true
+	}
 }

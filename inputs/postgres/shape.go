@@ -34,11 +34,11 @@ func (b *baseline) styleOn(server catalog) style {
 	return style{version: server.Version(), moneyScale: b.moneyScale(), forgetsDefaults: server.forgetsDefaultsInOldRows(), utf8: !server.text.needed()}
 }
 
-func (r *run) style() style { return r.baseline.styleOn(r.catalog) }
+func (tr *tracker) style() style { return tr.baseline.styleOn(tr.catalog) }
 
-func (r *run) shapeOf(t *table) *shape {
+func (tr *tracker) shapeOf(t *table) *shape {
 	if t.shape == nil {
-		t.shape = t.define(r.style())
+		t.shape = t.define(tr.style())
 	}
 	return t.shape
 }

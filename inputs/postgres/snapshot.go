@@ -9,13 +9,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/jackc/pglogrepl"
 
 	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/db/pgtext"
-	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 )
+
+// snapshotter reads the catalog and tables at a point that the stream can be brought to exactly.
+type snapshotter struct {
+	*tracker
+	decoder *decoder
+}
 
 // point is an open transaction that sees exactly what was committed before lsn.
 type point struct {
@@ -69,13 +76,13 @@ func (c *config) makeSlot(ctx context.Context) error {
 }
 
 // newPoint makes a slot on a replication connection, and imports its snapshot.
-func (r *run) newPoint(ctx context.Context, conn pgclient.Conn, slot string, temporary bool) (*point, error) {
-	made, err := r.createSlot(ctx, conn, slot, temporary)
+func (sn *snapshotter) newPoint(ctx context.Context, conn pgclient.Conn, slot string, temporary bool) (*point, error) {
+	made, err := sn.createSlot(ctx, conn, slot, temporary)
 	if err != nil {
 		return nil, err
 	}
 	p := &point{lsn: parseLSN(made.ConsistentPoint)}
-	if p.reader, err = r.beginReading(ctx, made.SnapshotName); err != nil {
+	if p.reader, err = sn.beginReading(ctx, made.SnapshotName); err != nil {
 		return nil, err
 	}
 	now, err := p.Value(ctx, setUnlocked+"; SELECT (extract(epoch FROM now()) * 1e6)::bigint")
@@ -88,13 +95,13 @@ func (r *run) newPoint(ctx context.Context, conn pgclient.Conn, slot string, tem
 	return p, err
 }
 
-func (r *run) settleAtNewPoint(ctx context.Context) (bool, error) {
-	conn, err := pgclient.ConnectPinned(ctx, replicationConfig(r.conn))
+func (sn *snapshotter) settleAtNewPoint(ctx context.Context) (bool, error) {
+	conn, err := pgclient.ConnectPinned(ctx, replicationConfig(sn.conn))
 	if err != nil {
-		return false, explainReplicationRefusal(err, r.conn.User)
+		return false, explainReplicationRefusal(err, sn.conn.User)
 	}
-	slot := r.object + "_" + strings.ToLower(rand.Text()[:8])
-	p, err := r.newPoint(ctx, conn, slot, true)
+	slot := sn.object + "_" + strings.ToLower(rand.Text()[:8])
+	p, err := sn.newPoint(ctx, conn, slot, true)
 	if err == nil {
 		// Closing would drop it too, but perhaps not before the next is needed.
 		err = conn.Run(ctx, "DROP_REPLICATION_SLOT "+slot)
@@ -104,17 +111,17 @@ func (r *run) settleAtNewPoint(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if _, err := r.catalog.heartbeat(ctx); err != nil {
+	if _, err := sn.catalog.heartbeat(ctx); err != nil {
 		return false, err
 	}
-	return r.settle(ctx, p)
+	return sn.settle(ctx, p)
 }
 
 // settle streams up to the point, acts on the catalog as it was there, and reads
 // the tables that wait. It reports whether nothing is left for another point.
-func (r *run) settle(ctx context.Context, p *point) (bool, error) {
+func (sn *snapshotter) settle(ctx context.Context, p *point) (bool, error) {
 	defer p.release()
-	if err := r.streamUntil(ctx, p.lsn); err != nil {
+	if err := sn.decoder.streamUntil(ctx, p.lsn); err != nil {
 		return false, err
 	}
 	f, err := p.facts(ctx)
@@ -122,35 +129,35 @@ func (r *run) settle(ctx context.Context, p *point) (bool, error) {
 		return false, p.explain(err)
 	}
 	if f.Triggers == "" {
-		r.out.Mention(withoutTriggers)
+		sn.life.Mention(withoutTriggers)
 	}
-	found, err := r.takeInventory(ctx, p.catalog, r.selection)
+	found, err := sn.takeInventory(ctx, p.catalog, sn.selection)
 	if err != nil {
 		return false, p.explain(err)
 	}
-	if err := r.mentionHeirs(ctx, found); err != nil {
+	if err := sn.mentionHeirs(ctx, found); err != nil {
 		return false, err
 	}
 	var unread []*table
-	if err := r.interlude(ctx, p.time, func() { unread = r.reconcile(f, found) }); err != nil {
+	if err := sn.interlude(ctx, p.time, func() { unread = sn.reconcile(f, found) }); err != nil {
 		return false, err
 	}
-	if r.out.Halt != nil {
-		return false, r.out.Halt
+	if sn.life.Halt != nil {
+		return false, sn.life.Halt
 	}
 	for _, t := range unread {
-		if err := r.snapshot(ctx, p, t); err != nil {
+		if err := sn.snapshot(ctx, p, t); err != nil {
 			return false, err
 		}
 	}
-	return !r.snapshotsDue() && len(found.locked) == 0, nil
+	return !sn.snapshotsDue() && len(found.locked) == 0, nil
 }
 
 // snapshot reads a table at the point, or leaves it waiting for another.
-func (r *run) snapshot(ctx context.Context, p *point, t *table) error {
-	readable, err := r.lockAsItWas(ctx, p, t)
+func (sn *snapshotter) snapshot(ctx context.Context, p *point, t *table) error {
+	readable, err := sn.lockAsItWas(ctx, p, t)
 	if readable {
-		err = r.copyRows(ctx, p, t)
+		err = sn.copyRows(ctx, p, t)
 	}
 	switch err = p.explain(err); {
 	case pgclient.HasCode(err, codeNoRight):
@@ -163,18 +170,18 @@ func (r *run) snapshot(ctx context.Context, p *point, t *table) error {
 
 // lockAsItWas locks a table for reading, and reports whether it is still as it
 // was at the point: a rewritten or truncated table looks empty to older snapshots.
-func (r *run) lockAsItWas(ctx context.Context, p *point, t *table) (bool, error) {
+func (sn *snapshotter) lockAsItWas(ctx context.Context, p *point, t *table) (bool, error) {
 	// Unlike LOCK TABLE, a query takes the lock with no more than column rights.
 	err := p.Run(ctx, backToUnlocked+"; SET LOCAL lock_timeout = '100ms'; SELECT FROM "+t.ownRows()+" LIMIT 0")
 	var today []*relation
 	if err == nil {
-		today, _, err = r.catalog.describe(ctx, t.OID)
+		today, _, err = sn.catalog.describe(ctx, t.OID)
 	}
 	if err != nil && !pgclient.HasCode(err, "42P01", "3F000", codeLockTimeout) {
 		return false, err
 	}
 	if len(today) == 0 || today[0].outline(true) != t.outline(true) {
-		r.log.Infof("%s was altered before its snapshot could be read, or is locked, and gets a new one", t.TableName)
+		sn.log.Infof("%s was altered before its snapshot could be read, or is locked, and gets a new one", t.TableName)
 		return false, nil
 	}
 	return true, nil
@@ -197,57 +204,53 @@ func (r *relation) copySQL(names []string, encoding string) string {
 	return "COPY (SELECT " + strings.Join(columns, ", ") + " FROM " + r.ownRows() + ") TO STDOUT (ENCODING " + pgclient.Literal(encoding) + ")"
 }
 
-func (r *run) copyRows(ctx context.Context, p *point, t *table) error {
+func (sn *snapshotter) copyRows(ctx context.Context, p *point, t *table) error {
 	estimate, err := p.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint FROM pg_class WHERE oid = ANY ("+oidArray(t.leafOIDs())+")")
 	if err != nil {
 		return err
 	}
 	guess, _ := strconv.ParseInt(estimate, 10, 64)
-	c := &copier{ctx: ctx, run: r, table: t, shape: r.shapeOf(t), meter: delivery.NewMeter(r.log, t.TableName, guess)}
-	before := r.cursor.Checkpoint()
-	c.unfinished = func() delivery.Mark { return c.meter.Mark(before) }
-	r.tx = current{commit: event.FormatTime(p.time)}
-	if _, err := p.CopyTo(ctx, c, t.copySQL(c.shape.names, p.text.encoding)); c.err != nil {
-		return c.err
-	} else if err != nil {
-		return pgclient.Explain(err)
-	}
-	c.meter.Finish()
-	return r.feed.FinishSnapshot(ctx, c.unfinished(), func() delivery.Mark {
-		for i := range t.Leaves {
-			t.Leaves[i].Filled = t.Leaves[i].Filled && r.Counted
-		}
-		t.Status, t.Resync, r.Counted = following, false, false
-		r.Step++
-		r.keep(t)
-		return r.here()
+	sn.tx = current{source: event.Transaction{CommitTime: event.FormatTime(p.time)}}
+	return sn.life.Copy(ctx, t, life.Snapshot{
+		Estimate: guess,
+		Read:     func(send func(event.Image) error) error { return sn.readRows(ctx, p, t, send) },
+		Finish: func(hasRows bool) {
+			for i := range t.Leaves {
+				t.Leaves[i].Filled = t.Leaves[i].Filled && hasRows
+			}
+			t.Status = following
+			sn.Keep(t)
+			sn.saveTables()
+		},
 	})
 }
 
-// copier turns COPY's output into events. The server sends a row in each message.
-type copier struct {
-	ctx        context.Context
-	run        *run
-	table      *table
-	shape      *shape
-	meter      *delivery.Meter
-	unfinished func() delivery.Mark
-	fields     []pgtext.Field
-	err        error
+func (sn *snapshotter) readRows(ctx context.Context, p *point, t *table, send func(event.Image) error) error {
+	shape := sn.shapeOf(t)
+	var fields []pgtext.Field
+	// A row's own error is kept apart, so that it is not taken for one of the connection.
+	var rowErr error
+	// The server sends one row in each message.
+	_, err := p.CopyTo(ctx, writerFunc(func(line []byte) error {
+		fields = pgtext.AppendCopyFields(fields[:0], string(line))
+		rowErr = sn.copyRow(ctx, t, shape, fields, send)
+		return rowErr
+	}), t.copySQL(shape.names, p.text.encoding))
+	if rowErr != nil {
+		return rowErr
+	}
+	return pgclient.Explain(err)
 }
 
-func (c *copier) Write(line []byte) (int, error) {
-	if c.err = c.run.feed.Room(c.ctx, c.unfinished); c.err != nil {
-		return 0, c.err
+func (sn *snapshotter) copyRow(ctx context.Context, t *table, shape *shape, fields []pgtext.Field, send func(event.Image) error) error {
+	// A row of no columns is an empty line, which reads as one field.
+	if len(fields) != max(1, len(shape.names)) {
+		return fmt.Errorf("the snapshot of %s has a row of %d columns, not %d", t.TableName, len(fields), len(shape.names))
 	}
-	if c.fields = pgtext.AppendCopyFields(c.fields[:0], string(line)); len(c.fields) != max(1, len(c.shape.names)) {
-		c.err = fmt.Errorf("the snapshot of %s has a row of %d columns, not %d", c.table.TableName, len(c.fields), len(c.shape.names))
-		return 0, c.err
+	row := shape.image(fields)
+	if err := sn.catalog.text.convertRow(ctx, t.TableName, shape.Key, row); err != nil {
+		return err
 	}
-	c.run.Step++
-	if c.err = c.run.sendRow(c.ctx, c.table, &event.Event{Op: event.Insert, Snapshot: true, After: c.shape.image(c.fields)}); c.err != nil {
-		return 0, c.err
-	}
-	c.meter.Count()
-	return len(line), nil
+	sn.measure(t, row)
+	return send(row)
 }

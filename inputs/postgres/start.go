@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
@@ -30,7 +29,7 @@ func (r *run) start(ctx context.Context) (*point, error) {
 	if !r.Started && f.delivered && len(r.tables) == 0 {
 		return nil, r.deliveredElsewhere()
 	}
-	r.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
+	r.decoder.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
 	r.noteStored(r.LSN)
 	if r.from.Repeat {
 		return nil, nil
@@ -60,16 +59,9 @@ func (r *run) start(ctx context.Context) (*point, error) {
 		return nil, err
 	}
 	for _, t := range r.tablesWhere(isFollowing) {
-		if t.Diverged != "" {
-			r.react(t)
-		}
 		r.mentionUnstreamed(t)
-		r.announce(t, false)
 	}
-	if r.out.Halt != nil {
-		return nil, r.out.Halt
-	}
-	return nil, r.feed.Announce(ctx, r.cursor)
+	return nil, r.life.Resume(ctx)
 }
 
 func (c *config) deliveredElsewhere() error {
@@ -107,7 +99,7 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	var first *point
 	poolIsOlder := len(slotSteps) > 0 && f.format >= 2
 	if len(slotSteps) > 0 {
-		if first, err = r.newPoint(ctx, r.stream.Conn, r.object, false); err != nil {
+		if first, err = r.snapshotter.newPoint(ctx, r.stream.Conn, r.object, false); err != nil {
 			return nil, err
 		}
 	}
@@ -124,8 +116,8 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	if r.LSN != 0 {
 		r.Epoch++
 	}
-	r.cursor = cursor{Epoch: r.Epoch, LSN: f.slot.confirmed, Tally: emit.Tally{Transactions: r.Transactions}, Started: r.Started}
-	r.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
+	r.cursor = cursor{Epoch: r.Epoch, LSN: f.slot.confirmed, Tally: life.Tally{Transactions: r.Transactions}, Started: r.Started}
+	r.decoder.continuity = newContinuity(r.object, f.slot.confirmed, r.cursor)
 	return first, r.interlude(ctx, time.Now(), func() {
 		r.findAgain(today.described)
 		r.baseline = baseline{Server: f.server, Instance: f.instance, versions: f.versions, Selection: r.selection, MoneyScale: &moneyScale}
@@ -136,28 +128,6 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	})
 }
 
-// findAgain ties the histories that a gap broke off to today's tables by their
-// names, since on another server OIDs mean nothing.
-func (r *run) findAgain(today []*relation) {
-	broken := r.tablesWhere(func(*table) bool { return true })
-	for _, t := range broken {
-		r.forget(t)
-	}
-	for _, t := range broken {
-		if i := slices.IndexFunc(today, func(now *relation) bool { return now.TableName == t.TableName }); i >= 0 {
-			for j := range t.Columns {
-				if c := &t.Columns[j]; t.OID != today[i].OID || today[i].column(c.Name) != nil {
-					c.Num = 0
-				}
-			}
-			t.OID = today[i].OID
-			r.keep(t)
-		} else if t.Resync {
-			r.log.Warnf("%s is not at the source any more. Its history ends at the gap", t.TableName)
-		}
-	}
-}
-
 // acceptGap breaks every history off, for the next session to start anew.
 func (r *run) acceptGap(ctx context.Context, gap error) error {
 	r.log.Warnf("Resyncing every table, as requested, because of this %v", gap)
@@ -165,7 +135,7 @@ func (r *run) acceptGap(ctx context.Context, gap error) error {
 		for _, t := range r.tablesWhere(func(t *table) bool { return t.Status != left }) {
 			r.unindex(t)
 			t.Status, t.Resync = left, true
-			r.keep(t)
+			r.Keep(t)
 		}
 		r.baseline.Server, r.baseline.AcceptsGap = "", false
 		r.keepBaseline()
@@ -243,66 +213,4 @@ func (r *run) checkPatterns(ctx context.Context, today inventory) error {
 		candidates = append(candidates, c)
 	}
 	return r.selection.CheckMatched(r.baseline.Selection, candidates)
-}
-
-// patch takes a changed selection into use at the cursor.
-func (r *run) patch(today []*relation) {
-	if r.selection.Equal(r.baseline.Selection) {
-		return
-	}
-	r.out.DDL(event.TableName{}, schemadiff.Patch(r.selection.String()))
-	r.baseline.Selection, r.baseline.Settled = r.selection, false
-	r.keepBaseline()
-
-	for _, t := range r.tablesWhere(func(t *table) bool { return t.Status != left }) {
-		var now *relation
-		if i := slices.IndexFunc(today, func(now *relation) bool { return now.OID == t.OID }); i >= 0 {
-			now = today[i]
-		}
-		if !r.selection.Keeps(t.TableName, t.SelectedAs) && (now == nil || !r.selection.Selects(now.TableName)) {
-			r.leave(t)
-		} else if t.Status == following {
-			r.patchColumns(t, now)
-		}
-	}
-}
-
-// patchColumns applies the exclusions. One may name a column as it is called
-// today, while the backlog still has it under another name.
-func (r *run) patchColumns(t *table, now *relation) {
-	next := t.clone()
-	t.exclude(next, t.lineageOf(next), r.selection)
-	if now != nil {
-		for _, c := range now.Columns {
-			if old := next.earlier(c); old != nil && old.ExcludedBy == "" {
-				old.ExcludedBy = r.selection.Excluding(c.Name, now.TableName, t.SelectedAs)
-				if old.ExcludedBy != "" {
-					old.Extent = nil
-				}
-			}
-		}
-	}
-	before, after := r.shapeOf(t), next.define(r.style())
-	t.relation = *next
-	r.keep(t)
-	for _, name := range after.names {
-		if !slices.Contains(before.names, name) && t.filled() {
-			r.diverge(t, "the column "+name+" is no longer excluded, and its values are not in the history")
-			return
-		}
-	}
-}
-
-// takeRequests marks the tables that someone has asked to resync.
-func (r *run) takeRequests() {
-	for _, request := range r.from.Resync {
-		r.baseline.AcceptsGap = r.baseline.AcceptsGap || request.Table == ""
-		r.keepBaseline()
-		for _, t := range r.tablesWhere(func(t *table) bool {
-			return t.Status == following && request.Covers(t.TableName)
-		}) {
-			t.Resync = true
-			r.keep(t)
-		}
-	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
@@ -28,7 +28,7 @@ type cursor struct {
 	// Step numbers the events that have no message of their own.
 	Step uint64 `json:"step"`
 
-	emit.Tally
+	life.Tally
 	// Last is the latest transaction seen. A source restored from a backup is
 	// known by not having it.
 	Last transaction `json:"last"`
@@ -65,7 +65,7 @@ func (c *cursor) advance(to lsn) bool {
 	return true
 }
 
-// NextStep implements emit.Cursor.
+// NextStep implements life.Cursor.
 func (c *cursor) NextStep() { c.Step++ }
 
 // Checkpoint implements delivery.Mark.

@@ -5,36 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 const withoutTriggers = "The event triggers are not installed, which takes a superuser, so schema changes are inferred from the rows that follow them. " +
 	"A renamed column looks like one dropped and one added, a new table gets a snapshot instead of its first changes, " +
 	"and a USING clause, a renamed enum label or a partition attached with rows may go unnoticed"
 
-// inventory is the source's tables at one moment.
-type inventory struct {
-	// names lists all tables.
-	names map[oid]event.TableName
-	// described holds those that are selected or followed, but for the locked ones.
-	described []*relation
-	locked    []oid
-}
-
-func (r *run) takeInventory(ctx context.Context, c catalog, s selection.Selection) (found inventory, err error) {
-	if found.names, err = c.eligible(ctx); err != nil {
-		return found, err
-	}
-	var wanted []oid
-	for id, name := range found.names {
-		if t := r.tables[id]; s.Selects(name) || t != nil && (t.Status != left || t.Resync) && r.baseline.Server != "" && s.Keeps(t.TableName, t.SelectedAs) {
-			wanted = append(wanted, id)
-		}
-	}
-	found.described, found.locked, err = c.describe(ctx, wanted...)
-	return found, err
+// surveyor compares today's catalog with what the tracker knows, and repairs the set-up.
+type surveyor struct {
+	*tracker
+	decoder *decoder
+	// contended holds what its steps have met, by their purposes.
+	contended map[string]*contention
 }
 
 // findings is what a survey has found.
@@ -50,82 +32,82 @@ type findings struct {
 
 // survey repairs the source's set-up, and looks for anything in today's catalog
 // that the stream has not told. It waits for no lock: that would stop the stream.
-func (r *run) survey(ctx context.Context) (findings, error) {
-	first, err := r.surveyOnce(ctx)
+func (sv *surveyor) survey(ctx context.Context) (findings, error) {
+	first, err := sv.surveyOnce(ctx)
 	if err != nil || first.due || len(first.untold) == 0 {
 		return first, err
 	}
 	// The catalog is ahead of the stream while migrations run. Only a
 	// difference that outlasts catching up is worth a point.
-	if err := r.catchUp(ctx); err != nil {
+	if err := sv.decoder.catchUp(ctx); err != nil {
 		return first, err
 	}
-	second, err := r.surveyOnce(ctx)
+	second, err := sv.surveyOnce(ctx)
 	for id, difference := range second.untold {
 		second.due = second.due || first.untold[id] == difference
 	}
 	return second, err
 }
 
-func (r *run) surveyOnce(ctx context.Context) (findings, error) {
+func (sv *surveyor) surveyOnce(ctx context.Context) (findings, error) {
 	found := findings{untold: map[oid]string{}}
-	f, err := r.catalog.facts(ctx)
+	f, err := sv.catalog.facts(ctx)
 	if err != nil {
 		return found, err
 	}
-	if err := r.checkIdentity(&r.memory, f); err != nil {
+	if err := sv.checkIdentity(&sv.memory, f); err != nil {
 		return found, err
 	}
-	if err := r.catalog.checkOptions(f); err != nil {
+	if err := sv.catalog.checkOptions(f); err != nil {
 		return found, err
 	}
-	if f.Triggers == "" && r.baseline.Triggers == "" {
-		r.out.Mention(withoutTriggers)
+	if f.Triggers == "" && sv.baseline.Triggers == "" {
+		sv.life.Mention(withoutTriggers)
 	}
-	today, err := r.takeInventory(ctx, r.catalog, r.selection)
+	today, err := sv.takeInventory(ctx, sv.catalog, sv.selection)
 	if err != nil {
 		return found, err
 	}
-	if err := r.mentionHeirs(ctx, today); err != nil {
+	if err := sv.mentionHeirs(ctx, today); err != nil {
 		return found, err
 	}
 	// Each plan is the steps for one object, of which none may be taken before the one ahead of it.
 	var plans [][]step
-	objectsChanged := f.versions != r.baseline.versions
+	objectsChanged := f.versions != sv.baseline.versions
 	if objectsChanged {
-		plans = append(plans, r.catalog.planObjects(f))
+		plans = append(plans, sv.catalog.planObjects(f))
 	}
-	plans = append(plans, r.compareTables(f, today, &found)...)
-	plans = append(plans, r.planLeftTables(today)...)
-	strays, err := r.planStrayTables(ctx, today)
+	plans = append(plans, sv.compareTables(f, today, &found)...)
+	plans = append(plans, sv.planLeftTables(today)...)
+	strays, err := sv.planStrayTables(ctx, today)
 	if err != nil {
 		return found, err
 	}
 	plans = append(plans, strays...)
-	if err := r.carryOut(ctx, plans, &found); err != nil {
+	if err := sv.carryOut(ctx, plans, &found); err != nil {
 		return found, err
 	}
 	for _, id := range today.locked {
 		// The triggers tell what happens to a followed table, so its lock does not matter.
-		t := r.tables[id]
+		t := sv.tables[id]
 		found.postponed = found.postponed || t == nil || t.Status != following || t.Resync || f.Triggers == ""
 	}
 	// These concern every table, so they take a point at which none is locked.
-	if objectsChanged || !r.baseline.Settled {
+	if objectsChanged || !sv.baseline.Settled {
 		found.postponed = found.postponed || len(today.locked) > 0
 		found.due = found.due || !found.postponed
 	}
 	return found, nil
 }
 
-func (r *run) compareTables(f *facts, today inventory, found *findings) (plans [][]step) {
+func (sv *surveyor) compareTables(f *facts, today inventory, found *findings) (plans [][]step) {
 	for _, now := range today.described {
-		t := r.tables[now.OID]
-		if why := r.refusal(now, f.Triggers != ""); (t == nil || t.Status == left) && why != "" && !now.published() {
-			r.out.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, why))
+		t := sv.tables[now.OID]
+		if why := sv.refusal(now, f.Triggers != ""); (t == nil || t.Status == left) && why != "" && !now.published() {
+			sv.life.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, why))
 			continue
 		}
-		switch needed := r.catalog.planTable(f, now); {
+		switch needed := sv.catalog.planTable(f, now); {
 		case len(needed) > 0:
 			plans = append(plans, needed)
 		case t == nil:
@@ -136,7 +118,7 @@ func (r *run) compareTables(f *facts, today inventory, found *findings) (plans [
 			found.untold[now.OID] = t.outline(false) + now.outline(false)
 		}
 	}
-	for _, t := range r.tables {
+	for _, t := range sv.tables {
 		if _, exists := today.names[t.OID]; !exists && t.Status != left {
 			found.untold[t.OID] = t.outline(false)
 		}
@@ -145,13 +127,13 @@ func (r *run) compareTables(f *facts, today inventory, found *findings) (plans [
 }
 
 // planLeftTables unpublishes the tables that a new selection has left out.
-func (r *run) planLeftTables(today inventory) (plans [][]step) {
-	if r.baseline.Settled {
+func (sv *surveyor) planLeftTables(today inventory) (plans [][]step) {
+	if sv.baseline.Settled {
 		return nil
 	}
-	for _, t := range r.tablesWhere(func(t *table) bool { return t.Status == left && !t.Resync && t.Membership != 0 }) {
-		if name, exists := today.names[t.OID]; exists && !r.selection.Selects(name) {
-			unpublish := r.catalog.unpublish(&t.relation)
+	for _, t := range sv.tablesWhere(func(t *table) bool { return t.Status == left && !t.Resync && t.Membership != 0 }) {
+		if name, exists := today.names[t.OID]; exists && !sv.selection.Selects(name) {
+			unpublish := sv.catalog.unpublish(&t.relation)
 			unpublish.optional = true
 			plans = append(plans, []step{unpublish})
 		}
@@ -161,13 +143,13 @@ func (r *run) planLeftTables(today inventory) (plans [][]step) {
 
 // planStrayTables unpublishes excluded tables that have no history. The trigger
 // publishes those that are created before it has learnt of their exclusion.
-func (r *run) planStrayTables(ctx context.Context, today inventory) (plans [][]step, err error) {
-	rows, err := r.catalog.Rows(ctx, "SELECT m.prrelid FROM "+render("memberships", r.catalog.scope()))
+func (sv *surveyor) planStrayTables(ctx context.Context, today inventory) (plans [][]step, err error) {
+	rows, err := sv.catalog.Rows(ctx, "SELECT m.prrelid FROM "+render("memberships", sv.catalog.scope()))
 	for _, row := range rows {
 		id := parseOID(row[0])
 		name, eligible := today.names[id]
-		if eligible && r.tables[id] == nil && r.selection.Excludes(name) {
-			unpublish := r.catalog.unpublish(&relation{OID: id, TableName: name})
+		if eligible && sv.tables[id] == nil && sv.selection.Excludes(name) {
+			unpublish := sv.catalog.unpublish(&relation{OID: id, TableName: name})
 			unpublish.optional = true
 			plans = append(plans, []step{unpublish})
 		}
@@ -176,12 +158,12 @@ func (r *run) planStrayTables(ctx context.Context, today inventory) (plans [][]s
 }
 
 // carryOut takes each plan as far as it gets without waiting long for a lock.
-func (r *run) carryOut(ctx context.Context, plans [][]step, found *findings) error {
-	if r.manual {
-		return r.demand(slices.Concat(plans...))
+func (sv *surveyor) carryOut(ctx context.Context, plans [][]step, found *findings) error {
+	if sv.manual {
+		return sv.demand(slices.Concat(plans...))
 	}
 	for _, plan := range plans {
-		err := r.tryAll(ctx, plan)
+		err := sv.tryAll(ctx, plan)
 		switch {
 		case errors.Is(err, errLocked):
 			found.postponed = true
@@ -194,44 +176,15 @@ func (r *run) carryOut(ctx context.Context, plans [][]step, found *findings) err
 	return nil
 }
 
-func (r *run) tryAll(ctx context.Context, plan []step) error {
+func (sv *surveyor) tryAll(ctx context.Context, plan []step) error {
 	for _, s := range plan {
-		if r.contended[s.purpose] == nil {
-			r.contended[s.purpose] = &contention{}
+		if sv.contended[s.purpose] == nil {
+			sv.contended[s.purpose] = &contention{}
 		}
-		if err := r.catalog.try(ctx, s, r.contended[s.purpose]); err != nil {
+		if err := sv.catalog.try(ctx, s, sv.contended[s.purpose]); err != nil {
 			return err
 		}
-		delete(r.contended, s.purpose)
+		delete(sv.contended, s.purpose)
 	}
 	return nil
-}
-
-func (r *run) mentionHeirs(ctx context.Context, today inventory) error {
-	warnings, err := r.catalog.unselectedHeirs(ctx, today)
-	for _, warning := range warnings {
-		r.out.Mention(warning)
-	}
-	return err
-}
-
-// unselectedHeirs warns of tables that show rows which are not followed, since
-// they are in an inheritance child, as with TimescaleDB's chunks.
-func (c catalog) unselectedHeirs(ctx context.Context, today inventory) (warnings []string, err error) {
-	rows, err := c.Rows(ctx, "SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class p ON p.oid = inhparent AND p.relkind = 'r' ORDER BY 1, 2")
-	followed, warned := map[oid]bool{}, map[oid]bool{}
-	for _, t := range today.described {
-		followed[t.OID] = true
-	}
-	for _, row := range rows {
-		parent, child := parseOID(row[0]), parseOID(row[1])
-		name, eligible := today.names[child]
-		if !followed[parent] || warned[parent] || !eligible || followed[child] || slices.Contains(today.locked, child) || c.selection.Excludes(name) {
-			continue
-		}
-		warned[parent] = true
-		warnings = append(warnings, fmt.Sprintf("%s shows the rows of inheritance children that are not followed, such as %s. "+
-			"Add those to tables, or to exclude_tables if that is meant", today.names[parent], name))
-	}
-	return warnings, err
 }

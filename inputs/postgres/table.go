@@ -3,6 +3,8 @@ package postgres
 import (
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/source/selection"
@@ -22,16 +24,28 @@ const (
 type table struct {
 	relation
 	Status status `json:"status"`
-	// SelectedAs is its name when it was selected. Patterns keep applying to it.
-	SelectedAs event.TableName `json:"selected_as"`
-	// Resync means that it gets a new snapshot, whatever the snapshot field says.
-	Resync   bool   `json:"resync,omitempty"`
-	Diverged string `json:"diverged,omitempty"`
+	life.Record
 
 	shape *shape
-	// announced is the definition that the outputs last got in a table event.
-	announced *event.Table
 }
+
+// Name implements life.Table.
+func (t *table) Name() event.TableName { return t.TableName }
+
+// Stage implements life.Table.
+func (t *table) Stage() life.Stage {
+	switch t.Status {
+	case waiting:
+		return life.Waiting
+	case following:
+		return life.Following
+	default:
+		return life.Left
+	}
+}
+
+// MayHaveRows implements life.Table.
+func (t *table) MayHaveRows() bool { return t.filled() }
 
 // earlier returns the column of r that c is a later state of.
 func (r *relation) earlier(c column) *column {
@@ -69,11 +83,30 @@ func (t *table) exclude(next *relation, lineage schemadiff.Lineage, s selection.
 		if old := t.column(lineage[c.Name]); old != nil {
 			c.ExcludedBy = old.ExcludedBy
 		}
-		if !s.HasExclusion(c.ExcludedBy) {
-			c.ExcludedBy = s.Excluding(c.Name, next.TableName, t.TableName, t.SelectedAs)
-		}
+		c.ExcludedBy = t.Exclusion(s, c.Name, c.ExcludedBy, next.TableName, t.TableName)
 		if c.ExcludedBy != "" {
 			c.Extent = nil // Its values are no longer seen.
+		}
+	}
+}
+
+// excludeAnew applies a changed selection. That may name a column as it is called
+// today, while the backlog still has it under another name. today may be nil.
+func (t *table) excludeAnew(s selection.Selection, today *relation) {
+	next := t.clone()
+	t.exclude(next, t.lineageOf(next), s)
+	t.relation = *next
+	if today == nil {
+		return
+	}
+	for _, c := range today.Columns {
+		known := t.earlier(c)
+		if known == nil {
+			continue
+		}
+		known.ExcludedBy = t.Exclusion(s, c.Name, known.ExcludedBy, today.TableName)
+		if known.ExcludedBy != "" {
+			known.Extent = nil
 		}
 	}
 }

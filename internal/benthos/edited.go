@@ -20,7 +20,7 @@ func editedRow(document any, origin *event.Event) *event.Event {
 	}
 	e := &event.Event{
 		Op: origin.Op, TableName: event.TableName{Table: origin.Table}, Definition: origin.Definition,
-		Position: origin.Position, TxID: origin.TxID, TransactionID: origin.TransactionID, CommitTime: origin.CommitTime,
+		Position: origin.Position, Transaction: origin.Transaction,
 	}
 	for name, value := range fields {
 		known := false

@@ -1,6 +1,9 @@
 package event
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // DDLType is the kind of a schema change.
 type DDLType string
@@ -42,6 +45,8 @@ type Change struct {
 	Type DDLType `json:"type"`
 	// SQL is written from the definitions, for people. It is never run.
 	SQL string `json:"sql,omitempty"`
+	// Reason says why a table has diverged, or why its history starts again.
+	Reason string `json:"reason,omitempty"`
 	// Column is the column's name before the change, or an added column's.
 	Column    string     `json:"column,omitempty"`
 	NewColumn string     `json:"new_column,omitempty"`
@@ -53,6 +58,14 @@ type Change struct {
 	Inferred bool   `json:"inferred,omitempty"`
 	Before   *Table `json:"before,omitempty"`
 	After    *Table `json:"after,omitempty"`
+}
+
+// RecoverReason is for a change that was read from JSON. Format 1 has a reason
+// only as the comment that stands in place of SQL.
+func (c *Change) RecoverReason() {
+	if c.Reason == "" && (c.Type == Diverged || c.Type == Resync) {
+		c.Reason = strings.TrimPrefix(c.SQL, "-- ")
+	}
 }
 
 // Restarts reports whether the change is a resync that no snapshot is promised

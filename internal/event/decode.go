@@ -138,6 +138,9 @@ func (p *parser) field(name string, v gjson.Result) (err error) {
 		err = parseStruct(v, &p.Definition)
 	case "ddl":
 		err = parseStruct(v, &p.Change)
+		if p.Change != nil {
+			p.Change.RecoverReason()
+		}
 	case "plan":
 		err = parseStruct(v, &p.Plan)
 	default:

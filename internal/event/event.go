@@ -40,6 +40,16 @@ func (n TableName) String() string {
 	return n.Schema + "." + n.Table
 }
 
+// Transaction is what the events of one transaction share.
+type Transaction struct {
+	// TxID is the source's own name for it.
+	TxID string
+	// TransactionID is our number for it, which rises in commit order.
+	TransactionID int64
+	// CommitTime is RFC 3339, or empty where the source has none.
+	CommitTime string
+}
+
 // Event is one change. Events are shared between goroutines once sent, so
 // whoever wants another makes a copy.
 type Event struct {
@@ -51,11 +61,8 @@ type Event struct {
 	DeferrableKey bool
 	Snapshot      bool
 
-	Position      string
-	TxID          string
-	TransactionID int64
-	// CommitTime is RFC 3339, or empty where the source has none.
-	CommitTime string
+	Position string
+	Transaction
 
 	Before, After Image
 	// Row replaces the images once the event is expanded into Layout.

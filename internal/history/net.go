@@ -72,7 +72,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 		var before event.Image
 		return nil, func(e *Entry) error {
 			change := &event.Event{Op: e.Op, TableName: t.TableName, Key: v.Key, DeferrableKey: v.Definition != nil && v.Definition.DeferrableKey,
-				Before: e.Before, After: e.After, TransactionID: e.TransactionID.Int(), Position: e.Position.Text}
+				Before: e.Before, After: e.After, Transaction: event.Transaction{TransactionID: e.TransactionID.Int()}, Position: e.Position.Text}
 			switch {
 			case e.Op == "":
 				return t.lacks(changelog.OpType)

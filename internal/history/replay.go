@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
@@ -35,7 +34,7 @@ func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, er
 	}
 	for _, v := range t.versions[start : at.version+1] {
 		if v.Change != nil && v.Change.Type == event.Diverged {
-			t.Warn(fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, strings.TrimPrefix(v.Change.SQL, "-- ")))
+			t.Warn(fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, v.Change.Reason))
 		}
 	}
 	origins, values := t.origins(at.version), make([]event.Value, len(l.Names))

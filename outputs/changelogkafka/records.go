@@ -207,7 +207,7 @@ func (s *store) abandon(ctx context.Context, end delivery.Checkpoint) error {
 		t := s.all[id]
 		s.counters.Sequences[id] = s.counters.Unfinished[id]
 		if s.format == formatEvents {
-			marker := schemadiff.Event(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("an unfinished snapshot is superseded"), Before: t.Definition, After: t.Definition})
+			marker := schemadiff.Event(t.TableName, schemadiff.Resync("an unfinished snapshot is superseded", t.Definition, t.Definition))
 			marker.Source, marker.Layout, marker.TransactionID, marker.CommitTime = s.replication.Name, t.Layout, end.CompleteThrough+1, end.CommitTime
 			if err := s.writeEvent(ctx, t, marker); err != nil {
 				return err

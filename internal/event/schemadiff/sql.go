@@ -17,9 +17,21 @@ func Event(name event.TableName, c *event.Change) *event.Event {
 	return &event.Event{Op: event.DDL, TableName: name, Change: c}
 }
 
+// EventIn is Event for a change that belongs to a known transaction.
+func EventIn(tx event.Transaction, name event.TableName, c *event.Change) *event.Event {
+	e := Event(name, c)
+	e.Transaction = tx
+	return e
+}
+
 // Divergence records that a table's rows changed without row events.
 func Divergence(reason string, definition *event.Table) *event.Change {
-	return &event.Change{Type: event.Diverged, SQL: Comment(reason), Before: definition, After: definition}
+	return &event.Change{Type: event.Diverged, Reason: reason, SQL: Comment(reason), Before: definition, After: definition}
+}
+
+// Resync records that a table's history breaks off, to start again.
+func Resync(reason string, before, after *event.Table) *event.Change {
+	return &event.Change{Type: event.Resync, Reason: reason, SQL: Comment(reason), Before: before, After: after}
 }
 
 // Patch records a change of the selected tables and columns.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
@@ -117,7 +116,7 @@ func (w *Writer) describeAfter(h *History, e *event.Event) {
 	case event.DropTable:
 		h.Dropped, h.Diverged = true, ""
 	case event.Diverged:
-		h.Diverged = strings.TrimPrefix(c.SQL, "-- ")
+		h.Diverged = c.Reason
 	case event.Resync, event.CreateTable:
 		h.Diverged = ""
 	default:

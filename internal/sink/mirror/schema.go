@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
@@ -285,7 +284,7 @@ func (w *writer) follow(ctx context.Context, c *Copy, e *event.Event) error {
 	column := c.Field(change.Column)
 	switch t := change.Type; {
 	case t == event.Diverged:
-		c.Diverged = strings.TrimPrefix(change.SQL, "-- ")
+		c.Diverged = change.Reason
 	case t == event.TruncateTable:
 		return w.empty(ctx, c)
 	case t == event.Resync:

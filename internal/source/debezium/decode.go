@@ -110,7 +110,8 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 	if m.position, err = positionOf(source); err != nil {
 		return nil, err
 	}
-	e := &event.Event{TableName: event.TableName{Schema: cmp.Or(source["schema"].Str, source["db"].Str), Table: source["table"].Str}, TxID: m.position.transaction(source)}
+	e := &event.Event{TableName: event.TableName{Schema: cmp.Or(source["schema"].Str, source["db"].Str), Table: source["table"].Str}}
+	e.TxID = m.position.transaction(source)
 	if at := nanoseconds(source); at != 0 {
 		e.CommitTime = event.FormatTime(time.Unix(0, at))
 	}

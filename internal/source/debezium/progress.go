@@ -138,14 +138,10 @@ func (p *Progress) Apply(m *Message, partition int, merged bool, r *relay.Relay)
 			return err
 		}
 	}
-	stamp := func(made *event.Event) *event.Event {
-		made.TxID, made.CommitTime = e.TxID, e.CommitTime
-		return made
-	}
 	switch name := e.TableName.String(); {
 	case m.Schema != nil:
 		for _, step := range plan(m, r) {
-			r.Change(step.name, step.changes, stamp)
+			r.Change(step.name, step.changes, e.Transaction)
 		}
 		return nil
 	case e.Op == event.DDL:
@@ -160,8 +156,8 @@ func (p *Progress) Apply(m *Message, partition int, merged bool, r *relay.Relay)
 		if begins && r.HasRows(e.TableName) {
 			// The source may be another one now, with positions of its own.
 			p.High, p.Barrier = "", ""
-			resync := &event.Change{Type: event.Resync, SQL: schemadiff.Comment("the connector has taken a new snapshot"), Before: r.Definition(e.TableName), After: cmp.Or(e.Definition, r.Definition(e.TableName))}
-			r.Change(e.TableName, []*event.Change{resync}, stamp)
+			resync := schemadiff.Resync("the connector has taken a new snapshot", r.Definition(e.TableName), cmp.Or(e.Definition, r.Definition(e.TableName)))
+			r.Change(e.TableName, []*event.Change{resync}, e.Transaction)
 		}
 	case m.wholeBefore && m.postgres && !slices.Contains(p.Whole, name):
 		p.Whole = append(slices.Clip(p.Whole), name)

@@ -43,7 +43,7 @@ func (*Input) Running(context.Context) (bool, error) { return false, delivery.Er
 // Tables implements delivery.Server.
 func (in *Input) Tables(stored delivery.Stored) (states []delivery.TableState, err error) {
 	m, err := in.recall(stored)
-	for _, t := range m.sorted() {
+	for _, t := range m.Tables() {
 		states = append(states, delivery.TableState{TableName: t.TableName, Waiting: t.From == "", Diverged: t.Diverged})
 	}
 	return states, err
@@ -143,7 +143,7 @@ func (in *Input) Gap(ctx context.Context, stored delivery.Stored) error {
 		if err := r.db.Continues(ctx, r.Trace, told); err != nil {
 			return err
 		}
-		for _, t := range r.sorted() {
+		for _, t := range r.Tables() {
 			if now := r.today[t.ID]; t.following() && now != nil && t.captureAt(now, max(r.whole(), t.From)) == nil {
 				return gapOf(now)
 			}

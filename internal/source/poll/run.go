@@ -10,7 +10,7 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/life"
 )
 
 const (
@@ -24,7 +24,7 @@ type run struct {
 	source
 	memory
 	feed *delivery.Feed
-	out  *emit.Emitter
+	life *life.Life[*table]
 	from delivery.Resume
 
 	end End
@@ -32,14 +32,14 @@ type run struct {
 	today    map[string]*Table
 	outline  string
 	excluded []event.TableName
-	// txid and commit are those of the transaction being sent.
-	txid, commit string
+	// tx is the transaction being sent.
+	tx event.Transaction
 }
 
 // Run implements delivery.Source.
 func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
 	r := &run{source: s, feed: feed, from: from}
-	r.out = emit.New(feed, r, &r.Tally, from.OnDivergence, s.log)
+	r.life = life.New(r, &r.Tally, feed, from.OnDivergence, s.log)
 	if r.memory, err = s.recall(from.Stored); err != nil {
 		return err
 	}
@@ -160,44 +160,35 @@ func (r *run) await(ctx context.Context) error {
 
 // interlude stands in for a transaction at the cursor.
 func (r *run) interlude(ctx context.Context, act func()) error {
-	r.txid, r.commit = "", event.FormatTime(r.Time)
+	r.tx = event.Transaction{CommitTime: event.FormatTime(r.Time)}
 	if r.end.LSN <= r.LSN || r.Time.IsZero() {
 		// With a backlog, the present would make commit times run backwards.
-		r.commit = event.FormatTime(r.end.Now)
+		r.tx.CommitTime = event.FormatTime(r.end.Now)
 	}
-	if err := r.out.Interlude(ctx, act); err != nil {
+	if err := r.life.Interlude(ctx, act); err != nil {
 		return err
 	}
-	return r.out.Halt
+	return r.life.Halt
 }
 
 func (r *run) here() delivery.Mark { return r.cursor }
 
-// Locate implements emit.Cursor.
-func (r *run) Locate(e *event.Event) {
-	e.Position, e.TxID, e.CommitTime = r.position(), r.txid, r.commit
-}
+// Here implements life.Cursor.
+func (r *run) Here() (string, event.Transaction) { return r.position(), r.tx }
 
-func (r *run) announce(t *table, snapshot bool) {
-	t.announced = t.definition()
-	r.out.Announce(t.TableName, t.announced, snapshot)
-}
+// Definition implements life.Source.
+func (r *run) Definition(t *table) *event.Table { return t.definition() }
 
-func (r *run) sendRow(t *table, e *event.Event) {
-	r.out.Row(t.TableName, t.announced, t.definition(), e)
-	t.announced = e.Definition
-}
-
-// keep stores a table's record with the current window.
-func (r *run) keep(t *table) {
+// Keep implements life.Source.
+func (r *run) Keep(t *table) {
 	r.tables[t.ID] = t
 	r.feed.ShowDiverged(t.TableName, t.Diverged != "")
-	r.out.Note(tableNote+t.ID, event.Marshal(t))
+	r.life.Note(tableNote+t.ID, event.Marshal(t))
 }
 
 func (r *run) forget(t *table) {
 	delete(r.tables, t.ID)
-	r.out.Note(tableNote+t.ID, "")
+	r.life.Note(tableNote+t.ID, "")
 }
 
 // instant reads a time of the server's clock. Of an hour that occurs twice it

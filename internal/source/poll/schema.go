@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
 
 // reconcile sends, at the cursor, the schema changes that have no LSN of their own.
 func (r *run) reconcile(undatedDrops bool) {
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		now := r.today[t.ID]
 		if now == nil && t.From == "" {
 			now = r.findAgain(t)
@@ -20,22 +22,22 @@ func (r *run) reconcile(undatedDrops bool) {
 		}
 	}
 	r.rename()
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		if t.following() && !r.today[t.ID].Gone {
 			if r.conform(t, undatedDrops && !r.today[t.ID].Dated); t.Born != r.today[t.ID].Born {
 				t.Born = r.today[t.ID].Born
-				r.diverge(t, "it was dropped and created again")
+				r.life.Diverge(t, "it was dropped and created again")
 			}
 		}
 		for _, notice := range r.today[t.ID].Notices {
-			r.out.Mention(notice)
+			r.life.Mention(notice)
 		}
 	}
 	for _, now := range r.newcomers() {
-		t := &table{ID: now.ID, TableName: now.TableName, SelectedAs: now.TableName, DefaultSchema: now.DefaultSchema}
+		t := newTable(now)
 		t.startOver(now, r.selection)
-		r.out.DDL(t.TableName, &event.Change{Type: event.CreateTable, After: t.definition()})
-		r.keep(t)
+		r.life.DDL(t.TableName, &event.Change{Type: event.CreateTable, After: t.definition()})
+		r.Keep(t)
 	}
 }
 
@@ -46,7 +48,7 @@ func (r *run) findAgain(t *table) *Table {
 		if now.TableName == t.TableName && r.tables[now.ID] == nil {
 			r.forget(t)
 			t.ID = now.ID
-			r.keep(t)
+			r.Keep(t)
 			return now
 		}
 	}
@@ -59,7 +61,7 @@ func (r *run) newcomers() (tables []*Table) {
 		switch {
 		case r.tables[now.ID] != nil || now.Gone || !r.selection.Selects(now.TableName):
 		case now.refusal() != "":
-			r.out.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, now.refusal()))
+			r.life.Mention(fmt.Sprintf("%s is not followed: %s", now.TableName, now.refusal()))
 		default:
 			tables = append(tables, now)
 		}
@@ -72,17 +74,17 @@ func (r *run) drop(t *table, unread bool) {
 	if unread && t.From != "" {
 		const reason = "its change table was dropped with it, so its last changes may be missing"
 		r.log.Warnf("%s is gone: %s", t.TableName, reason)
-		r.out.DDL(t.TableName, schemadiff.Divergence(reason, t.definition()))
+		r.life.DDL(t.TableName, schemadiff.Divergence(reason, t.definition()))
 	}
 	if t.Columns != nil {
-		r.out.DDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: true, Before: t.definition()})
+		r.life.DDL(t.TableName, &event.Change{Type: event.DropTable, Inferred: true, Before: t.definition()})
 	}
 	r.forget(t)
 }
 
 // rename frees each name before it is taken. Tables that traded names go by way of another.
 func (r *run) rename() {
-	waiting := slices.DeleteFunc(r.sorted(), func(t *table) bool { return t.TableName == r.today[t.ID].TableName })
+	waiting := slices.DeleteFunc(r.Tables(), func(t *table) bool { return t.TableName == r.today[t.ID].TableName })
 	for len(waiting) > 0 {
 		at := slices.IndexFunc(waiting, func(t *table) bool {
 			return !slices.ContainsFunc(waiting, func(other *table) bool { return other.TableName == r.today[t.ID].TableName })
@@ -95,11 +97,11 @@ func (r *run) rename() {
 			waiting = slices.Delete(waiting, at, at+1)
 		}
 		if t.Columns != nil {
-			r.out.DDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Before: t.definition(), After: t.definition()})
+			r.life.DDL(t.TableName, &event.Change{Type: event.RenameTable, NewName: &name, Before: t.definition(), After: t.definition()})
 		}
 		t.TableName = name
 		t.reshape(t.Columns, r.selection)
-		r.keep(t)
+		r.Keep(t)
 	}
 }
 
@@ -158,7 +160,7 @@ func (r *run) conform(t *table, undatedDrops bool) {
 	}
 	for _, c := range t.Columns {
 		if _, known := findColumn(was, c.ID); !known && t.Vanished != "" && c.ExcludedBy == t.Vanished {
-			r.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", c.Name, t.TableName, t.Vanished)
+			r.log.Warn(life.PresumedRename(t.TableName, c.Name, t.Vanished))
 		}
 	}
 	lineage, reason := schemadiff.Lineage{}, ""
@@ -175,9 +177,9 @@ func (r *run) conform(t *table, undatedDrops bool) {
 	}
 	for _, change := range schemadiff.Diff(before, t.definition(), lineage) {
 		change.Inferred = !now.Dated || switched && change.Type == event.DropColumn
-		r.out.DDL(t.TableName, change)
+		r.life.DDL(t.TableName, change)
 	}
-	if r.keep(t); reason != "" && t.Filled {
-		r.diverge(t, reason)
+	if r.Keep(t); reason != "" && t.Filled {
+		r.life.Diverge(t, reason)
 	}
 }

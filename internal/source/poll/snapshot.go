@@ -5,20 +5,20 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
 func (t *table) due() bool { return t.From == "" || t.Resync }
 
-func (r *run) snapshotsDue() bool { return slices.ContainsFunc(r.sorted(), (*table).due) }
+func (r *run) snapshotsDue() bool { return slices.ContainsFunc(r.Tables(), (*table).due) }
 
 func (r *run) takeSnapshots(ctx context.Context) error {
 	var due []*table
 	var today []*Table
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		if now := r.today[t.ID]; t.due() && now.refusal() != "" {
 			return fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, now.refusal())
 		} else if t.due() && !now.Gone {
@@ -79,8 +79,8 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 		return r.interlude(ctx, func() {
 			*t = next
 			t.From, t.Filled = max(r.LSN, capture.Floor), true
-			r.keep(t)
-			r.announce(t, false)
+			r.Keep(t)
+			r.life.Announce(t, false)
 		})
 	}
 	point, err := r.db.Snapshot(ctx, now, next.shown())
@@ -103,14 +103,18 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 		}
 	}
 	err = r.interlude(ctx, func() {
-		r.commit = event.FormatTime(point.Time)
-		if t.Resync {
-			r.out.DDL(t.TableName, &event.Change{Type: event.Resync, SQL: schemadiff.Comment("a new snapshot follows"), Before: t.definition(), After: next.definition()})
-		}
+		r.tx.CommitTime = event.FormatTime(point.Time)
+		before, restarts := t.definition(), t.Resync
 		*t = next
-		t.From, t.Resync, t.Diverged, t.broken = "", false, "", false
-		r.keep(t)
-		r.announce(t, true)
+		if restarts {
+			r.life.Restart(t, before, "a new snapshot follows")
+		}
+		t.From = ""
+		t.Resync = false
+		t.Diverged = ""
+		t.broken = false
+		r.Keep(t)
+		r.life.Announce(t, true)
 	})
 	if err != nil {
 		return err
@@ -119,25 +123,15 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 }
 
 func (r *run) copyRows(ctx context.Context, t *table, point *Point) error {
-	meter, before := delivery.NewMeter(r.log, t.TableName, point.Estimate), r.Checkpoint()
-	unfinished := func() delivery.Mark { return meter.Mark(before) }
-	err := point.Rows(func(values []event.Value) error {
-		if err := r.feed.Room(ctx, unfinished); err != nil {
-			return err
-		}
-		r.Step++
-		r.sendRow(t, &event.Event{Op: event.Insert, Snapshot: true, After: t.image(values)})
-		meter.Count()
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	meter.Finish()
-	return r.feed.FinishSnapshot(ctx, unfinished(), func() delivery.Mark {
-		t.From, t.Filled, r.Counted = point.LSN, r.Counted, false
-		r.Step++
-		r.keep(t)
-		return r.cursor
+	return r.life.Copy(ctx, t, life.Snapshot{
+		Estimate: point.Estimate,
+		Read: func(send func(event.Image) error) error {
+			return point.Rows(func(values []event.Value) error { return send(t.image(values)) })
+		},
+		Finish: func(hasRows bool) {
+			t.From = point.LSN
+			t.Filled = hasRows
+			r.Keep(t)
+		},
 	})
 }

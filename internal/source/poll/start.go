@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -28,7 +30,7 @@ func (r *run) start(ctx context.Context) error {
 	if err := r.checkSelection(); err != nil {
 		return err
 	}
-	if r.settings.StopAtEnd && slices.ContainsFunc(r.sorted(), (*table).following) {
+	if r.settings.StopAtEnd && slices.ContainsFunc(r.Tables(), (*table).following) {
 		if err := r.await(ctx); err != nil {
 			return err
 		}
@@ -44,35 +46,24 @@ func (r *run) start(ctx context.Context) error {
 		if r.LSN == "" || gap != nil {
 			r.moveTo(r.end.LSN, placeOfEnd)
 			r.Trace, r.Time = r.end.Trace, r.instant(r.end.Wall)
-			r.out.Touch()
+			r.life.Touch()
 		}
 		r.patch()
-		r.takeRequests()
+		r.life.TakeRequests(r.from.Resync)
 	})
 	if err != nil {
 		return err
 	}
-	for _, t := range r.sorted() {
-		if t.From != "" {
-			r.feed.ShowDiverged(t.TableName, t.Diverged != "")
-			if r.announce(t, false); t.Diverged != "" {
-				r.react(t)
-			}
-		}
-	}
-	if r.out.Halt != nil {
-		return r.out.Halt
-	}
-	return r.feed.Announce(ctx, r.cursor)
+	return r.life.Resume(ctx)
 }
 
 // breakOff ends every history at a gap, for a start at the source's present.
 func (r *run) breakOff() {
 	r.Epoch++
 	r.Counted = false
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		t.Resync, t.From = t.Resync || t.From != "", ""
-		r.keep(t)
+		r.Keep(t)
 	}
 }
 
@@ -129,49 +120,21 @@ func (r *run) patch() {
 		return
 	}
 	if len(r.selected.Tables) > 0 {
-		r.out.DDL(event.TableName{}, schemadiff.Patch(r.selection.String()))
+		r.life.DDL(event.TableName{}, schemadiff.Patch(r.selection.String()))
 	}
 	r.selected = r.selection
-	r.out.Note(selectionNote, event.Marshal(r.selection))
-	for _, t := range r.sorted() {
-		now := r.today[t.ID]
-		if !r.selection.Keeps(t.TableName, t.SelectedAs) && (now == nil || !r.selection.Selects(now.TableName)) {
-			r.forget(t)
-			continue
-		}
-		before := t.definition()
-		t.reshape(t.Columns, r.selection)
-		r.keep(t)
-		for _, name := range t.definition().Names() {
-			if _, had := before.Column(name); !had && t.Filled && t.From != "" {
-				r.diverge(t, "the column "+name+" is no longer excluded, and its values are not in the history")
-				break
+	r.life.Note(selectionNote, event.Marshal(r.selection))
+	r.life.Reselect(r.selection, life.Reselector[*table]{
+		NameToday: func(t *table) (name event.TableName) {
+			if now := r.today[t.ID]; now != nil {
+				name = now.TableName
 			}
-		}
-	}
+			return name
+		},
+		Leave:   r.forget,
+		Exclude: func(t *table) { t.reshape(t.Columns, r.selection) },
+	})
 	for _, now := range r.newcomers() {
-		r.keep(&table{ID: now.ID, TableName: now.TableName, SelectedAs: now.TableName, DefaultSchema: now.DefaultSchema})
+		r.Keep(newTable(now))
 	}
 }
-
-// takeRequests marks the tables that someone has asked to resync.
-func (r *run) takeRequests() {
-	for _, request := range r.from.Resync {
-		r.out.Touch()
-		for _, t := range r.sorted() {
-			if t.From != "" && request.Covers(t.TableName) {
-				t.Resync = true
-				r.keep(t)
-			}
-		}
-	}
-}
-
-func (r *run) diverge(t *table, reason string) {
-	t.Diverged = reason
-	r.out.DDL(t.TableName, schemadiff.Divergence(reason, t.definition()))
-	r.react(t)
-	r.keep(t)
-}
-
-func (r *run) react(t *table) { t.Resync = r.out.React(t.TableName, t.Diverged, t.Resync) }

@@ -11,7 +11,7 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/source/emit"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
@@ -36,7 +36,7 @@ type cursor struct {
 	// Step numbers the events that have no place of their own.
 	Step int64 `json:"step,omitempty"`
 
-	emit.Tally
+	life.Tally
 	// Time is the latest commit's, which settles an hour that occurs twice.
 	Time  time.Time `json:"time,omitzero"`
 	Trace string    `json:"trace,omitempty"`
@@ -56,7 +56,7 @@ func (c *cursor) whole() LSN {
 	return c.LSN.Previous()
 }
 
-// NextStep implements emit.Cursor.
+// NextStep implements life.Cursor.
 func (c *cursor) NextStep() { c.Step++ }
 
 // Checkpoint implements delivery.Mark.
@@ -109,8 +109,8 @@ func (in *Input) recall(stored delivery.Stored) (m memory, err error) {
 	return m, nil
 }
 
-// sorted lists the tables in one order, as every replay must.
-func (m *memory) sorted() []*table {
+// Tables implements life.Source.
+func (m *memory) Tables() []*table {
 	return slices.SortedFunc(maps.Values(m.tables), func(a, b *table) int {
 		return strings.Compare(a.TableName.String()+"\x00"+a.ID, b.TableName.String()+"\x00"+b.ID)
 	})

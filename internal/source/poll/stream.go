@@ -37,10 +37,10 @@ func (r *run) stream(ctx context.Context, until LSN) error {
 
 func (r *run) followStatements() {
 	r.moveTo(r.LSN, placeOfDDL)
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		if now := r.today[t.ID]; t.following() && now != nil && t.From < r.LSN {
 			if r.conform(t, false); slices.Contains(now.Shifts, r.LSN) {
-				r.diverge(t, "a partition was switched, whose rows are not captured")
+				r.life.Diverge(t, "a partition was switched, whose rows are not captured")
 			}
 		}
 	}
@@ -48,7 +48,7 @@ func (r *run) followStatements() {
 
 // begin enters the transaction at an LSN, after ending the one before it.
 func (r *run) begin(ctx context.Context, lsn LSN, wall, txid string) error {
-	if lsn == r.LSN && r.commit != "" {
+	if lsn == r.LSN && r.tx.CommitTime != "" {
 		return nil
 	}
 	if lsn != r.LSN {
@@ -64,7 +64,7 @@ func (r *run) begin(ctx context.Context, lsn LSN, wall, txid string) error {
 		}
 	}
 	r.Time = r.instant(wall)
-	r.txid, r.commit = txid, event.FormatTime(r.Time)
+	r.tx.TxID, r.tx.CommitTime = txid, event.FormatTime(r.Time)
 	return r.feed.Begin(ctx, r.Time)
 }
 
@@ -77,8 +77,8 @@ func (r *run) finish(lsn LSN) error {
 		}
 	}
 	r.moveTo(lsn, placeOfEnd)
-	r.Counted, r.commit = false, ""
-	return cmp.Or(r.feed.Commit(r.cursor), r.out.Halt)
+	r.Counted, r.tx.CommitTime = false, ""
+	return cmp.Or(r.feed.Commit(r.cursor), r.life.Halt)
 }
 
 // merge sends the rows of all change tables up to an LSN, in commit order.
@@ -99,7 +99,7 @@ func (r *run) merge(ctx context.Context, until LSN) error {
 	heap.Init(&queue)
 	// A transaction that was cut is read from its start, for its updates' halves.
 	sentLSN, sentPlace := r.LSN, r.Place
-	r.commit = ""
+	r.tx.CommitTime = ""
 	for len(queue) > 0 {
 		l := queue[0]
 		if c := l.head; c.lsn > sentLSN || c.place > sentPlace {
@@ -119,7 +119,7 @@ func (r *run) merge(ctx context.Context, until LSN) error {
 }
 
 func (r *run) openLanes(until LSN) (lanes []*lane, err error) {
-	for _, t := range r.sorted() {
+	for _, t := range r.Tables() {
 		now, after := r.today[t.ID], max(r.whole(), t.From)
 		if !t.following() || now == nil || after >= until {
 			continue
@@ -172,10 +172,10 @@ func (r *run) send(ctx context.Context, t *table, c *Change) error {
 	}
 	if !t.Filled {
 		t.Filled = true
-		r.keep(t)
+		r.Keep(t)
 	}
 	t.definition()
-	r.sendRow(t, &event.Event{Op: c.Op, Before: t.image(c.Before), After: t.image(c.After)})
+	r.life.Row(t, &event.Event{Op: c.Op, Before: t.image(c.Before), After: t.image(c.After)})
 	return nil
 }
 

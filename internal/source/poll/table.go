@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/source/life"
+
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
@@ -12,8 +14,7 @@ import (
 type table struct {
 	ID string `json:"id"`
 	event.TableName
-	// SelectedAs is its first name. Patterns keep applying to it.
-	SelectedAs     event.TableName    `json:"selected_as"`
+	life.Record
 	DefaultSchema  string             `json:"default_schema,omitempty"`
 	Capture        string             `json:"capture,omitempty"`
 	Columns        []Column           `json:"columns,omitempty"`
@@ -22,21 +23,36 @@ type table struct {
 	Born           string             `json:"born,omitempty"`
 	// From is its snapshot's LSN. It is empty while the table waits for that.
 	From LSN `json:"from,omitempty"`
-	// Resync means that its history is yet to be broken off for a new snapshot.
-	Resync   bool   `json:"resync,omitempty"`
-	Diverged string `json:"diverged,omitempty"`
 	// Vanished is an exclusion whose column is gone, and may come back under another name.
 	Vanished string `json:"vanished,omitempty"`
 	// Filled means that it may have rows.
 	Filled bool `json:"filled,omitempty"`
 
-	shape, announced *event.Table
-	names            []string
+	shape *event.Table
+	names []string
 	// broken means that it has a gap, and is not read until its resync.
 	broken bool
 }
 
 func (t *table) following() bool { return t.From != "" && !t.broken }
+
+// Name implements life.Table.
+func (t *table) Name() event.TableName { return t.TableName }
+
+// Stage implements life.Table. A table that is left has no record.
+func (t *table) Stage() life.Stage {
+	if t.From == "" {
+		return life.Waiting
+	}
+	return life.Following
+}
+
+// MayHaveRows implements life.Table.
+func (t *table) MayHaveRows() bool { return t.Filled }
+
+func newTable(today *Table) *table {
+	return &table{ID: today.ID, TableName: today.TableName, Record: life.Record{SelectedAs: today.TableName}, DefaultSchema: today.DefaultSchema}
+}
 
 func findColumn(columns []Column, id string) (Column, bool) {
 	if i := slices.IndexFunc(columns, func(c Column) bool { return c.ID == id }); i >= 0 {
@@ -89,9 +105,7 @@ func (t *table) reshape(columns []Column, s selection.Selection) {
 		if !known {
 			old.ExcludedBy = t.Vanished
 		}
-		if columns[i].ExcludedBy = old.ExcludedBy; !s.HasExclusion(old.ExcludedBy) {
-			columns[i].ExcludedBy = s.Excluding(c.Name, t.TableName, t.SelectedAs)
-		}
+		columns[i].ExcludedBy = t.Exclusion(s, c.Name, old.ExcludedBy, t.TableName)
 	}
 	t.Columns, t.shape = columns, nil
 }

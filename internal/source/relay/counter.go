@@ -74,7 +74,7 @@ func (c *Counter) Rest(feed *delivery.Feed, here func() delivery.Mark, r *Relay)
 	if err := feed.Commit(here()); err != nil {
 		return err
 	}
-	return r.halt
+	return r.alarm.Halt
 }
 
 // Admit comes before an event. It ends the transaction before it, if the event

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -16,10 +15,7 @@ func (t *table) exclude(column, pattern string) {
 
 // excluding returns the pattern that excludes a column, or "".
 func (r *Relay) excluding(t *table, column string) string {
-	if pattern := t.Excluded[column]; r.selection.HasExclusion(pattern) {
-		return pattern
-	}
-	return cmp.Or(r.selection.Excluding(column, qualified(t.TableName), qualified(t.SelectedAs)), r.selection.Excluding(column, t.Aliases...))
+	return t.Exclusion(r.selection, column, t.Excluded[column], append([]event.TableName{t.TableName}, t.Aliases...)...)
 }
 
 // show returns a definition without the excluded columns and what rests on them.

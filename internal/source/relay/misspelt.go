@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
@@ -20,7 +21,7 @@ func (r *Relay) NewExclusions() Unmatched {
 
 // Without takes out those that match a column of the event.
 func (u Unmatched) Without(e *event.Event) Unmatched {
-	name, columns := qualified(e.TableName), columnsOf(e)
+	name, columns := life.Qualified(e.TableName), columnsOf(e)
 	return slices.DeleteFunc(u, func(p selection.Pattern) bool {
 		return slices.ContainsFunc(columns, func(column string) bool { return p.Matches(name.Schema, name.Table, column) })
 	})
@@ -49,7 +50,11 @@ func columnsOf(e *event.Event) []string {
 
 // bare is a field's column, if it is from a row in the layout columns.
 func bare(field string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(field, "before_"), "after_")
+	// Only one prefix is the layout's: before_after_tax is the column after_tax.
+	if column, found := strings.CutPrefix(field, "before_"); found {
+		return column
+	}
+	return strings.TrimPrefix(field, "after_")
 }
 
 // CheckExclusionsCanMatch refuses a new exclusion that names a table which is not selected.
@@ -70,7 +75,7 @@ func (r *Relay) checkExclusions(e *event.Event) error {
 	}
 	ofTable := slices.DeleteFunc(slices.Clone(r.selection.ExcludeColumns), func(p selection.Pattern) bool {
 		name, isOne := p.Table()
-		return !isOne || name != qualified(e.TableName)
+		return !isOne || name != life.Qualified(e.TableName)
 	})
 	return r.searched(Unmatched(ofTable).Without(e)).Refusal()
 }

@@ -4,10 +4,8 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
@@ -30,15 +29,13 @@ const (
 // table is a stored format.
 type table struct {
 	event.TableName
-	// SelectedAs is its first name. Patterns keep applying to it.
-	SelectedAs event.TableName `json:"selected_as"`
+	life.Record
 	// Aliases are its names from before a restart. Only exclusions apply to them.
 	Aliases []event.TableName `json:"aliases,omitempty"`
 	// Definition is the source's, with the excluded columns in it.
 	Definition *event.Table `json:"definition,omitempty"`
 	// Excluded holds the pattern that excludes each column that it has met.
 	Excluded map[string]string `json:"excluded,omitempty"`
-	Diverged string            `json:"diverged,omitempty"`
 	// HasRows is set once a row event has passed, until the table is emptied.
 	HasRows bool `json:"has_rows,omitempty"`
 
@@ -51,10 +48,6 @@ type table struct {
 
 func (t *table) note() string { return tableNote + event.Marshal(t.TableName) }
 
-func (t *table) isKeptBy(s selection.Selection) bool {
-	return s.Keeps(qualified(t.TableName), qualified(t.SelectedAs))
-}
-
 // Relay sends events into a feed.
 type Relay struct {
 	// Stamp is called on each event just before it is sent.
@@ -65,19 +58,18 @@ type Relay struct {
 	feed      *delivery.Feed
 	log       *service.Logger
 	snapshot  bool
-	reaction  delivery.Reaction
+	alarm     life.Alarm
 	selection selection.Selection
 	stored    selection.Selection
 	patchDue  bool
 	tables    map[event.TableName]*table
 	// former holds what was excluded through renames before a restart.
 	former map[event.TableName]*table
-	halt   error
 }
 
 // New reads what an earlier session stored.
 func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, s selection.Selection, log *service.Logger) (*Relay, error) {
-	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, reaction: from.OnDivergence, selection: s,
+	r := &Relay{feed: feed, log: log, snapshot: settings.Snapshot, alarm: life.Alarm{Reaction: from.OnDivergence, Log: log}, selection: s,
 		tables: map[event.TableName]*table{}, former: map[event.TableName]*table{}}
 	if text := from.Notes[selectionNote]; text != "" {
 		if err := json.Unmarshal([]byte(text), &r.stored); err != nil {
@@ -138,11 +130,11 @@ func (r *Relay) Start(ctx context.Context, from delivery.Resume, here delivery.C
 			r.feed.Add(&event.Event{Op: event.Define, TableName: name, Key: t.shown.Key, Definition: t.shown})
 		}
 		if t := r.tables[name]; t.selected && t.Diverged != "" {
-			r.react(t)
+			r.alarm.Raise(t.TableName, &t.Record)
 		}
 	}
-	if r.halt != nil || from.Serial == 0 {
-		return r.halt
+	if r.alarm.Halt != nil || from.Serial == 0 {
+		return r.alarm.Halt
 	}
 	return r.feed.Announce(ctx, here)
 }
@@ -179,18 +171,13 @@ func (r *Relay) HasRows(name event.TableName) bool {
 func (r *Relay) CheckMatched() error {
 	var seen []selection.Candidate
 	for _, t := range r.tables {
-		seen = append(seen, selection.Candidate{Name: qualified(t.TableName)}, selection.Candidate{Name: qualified(t.SelectedAs)})
+		seen = append(seen, selection.Candidate{Name: life.Qualified(t.TableName)}, selection.Candidate{Name: life.Qualified(t.SelectedAs)})
 	}
 	return selection.Selection{Tables: r.selection.Tables, ExcludeTables: r.selection.ExcludeTables}.CheckMatched(selection.Selection{}, seen)
 }
 
-// qualified lets patterns match events that were written without a schema.
-func qualified(name event.TableName) event.TableName {
-	return event.TableName{Schema: cmp.Or(name.Schema, "public"), Table: name.Table}
-}
-
 func (r *Relay) refresh(t *table) {
-	if t.selected = t.isKeptBy(r.selection); t.selected {
+	if t.selected = t.IsKept(r.selection, t.TableName); t.selected {
 		r.feed.ShowDiverged(t.TableName, t.Diverged != "")
 	}
 	t.shown, t.names, r.tables[t.TableName] = r.show(t, t.Definition), nil, t
@@ -260,107 +247,4 @@ func (r *Relay) sendRow(t *table, e *event.Event) {
 		r.exclude(t, e)
 	}
 	r.send(e)
-}
-
-func (r *Relay) infer(t *table, row *event.Event) {
-	like := func(e *event.Event) *event.Event {
-		e.TxID, e.CommitTime = row.TxID, row.CommitTime
-		return e
-	}
-	if t.Definition.Equal(row.Definition) {
-		t.Definition = row.Definition
-		return
-	}
-	var changes []*event.Change
-	if t.Definition != nil {
-		changes = schemadiff.Diff(t.Definition, row.Definition, schemadiff.ByName(t.Definition.Names(), row.Definition.Names()))
-	}
-	if len(changes) == 0 {
-		t.Definition = row.Definition
-		if r.keep(t); t.selected {
-			r.send(&event.Event{Op: event.Define, TableName: t.TableName, Key: t.shown.Key, Definition: t.shown, Snapshot: row.Snapshot && r.snapshot && !t.HasRows})
-		}
-		return
-	}
-	for _, c := range changes {
-		c.Inferred = true
-	}
-	r.Change(t.TableName, changes, like)
-}
-
-// Change sends schema changes that came without word of what they did to the
-// rows, and marks the table as diverged if they may have changed some.
-func (r *Relay) Change(name event.TableName, changes []*event.Change, place func(*event.Event) *event.Event) {
-	t, reason, vanished := r.tables[name], "", ""
-	for _, c := range changes {
-		before, _ := c.Before.Column(c.Column)
-		after, _ := c.ColumnAfter()
-		switch {
-		case c.Type == event.DropColumn && c.Inferred:
-			vanished = cmp.Or(r.excluding(t, c.Column), vanished)
-		case c.Type == event.AddColumn && vanished != "":
-			r.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", c.Column, name, vanished)
-			t.exclude(c.Column, vanished)
-		case r.excluding(t, c.Column) != "":
-		case c.Type == event.AddColumn && c.Fill == nil && (c.Inferred || after.Default != "" || after.NotNull):
-			reason = "the source does not say what the new column " + c.Column + " holds in the existing rows"
-		case c.Retypes() && !before.Type.Widens(after.Type):
-			reason = "the values of " + c.Column + " were converted to another type"
-		}
-		r.sendDDL(t, place(schemadiff.Event(t.TableName, c)))
-	}
-	if reason != "" && t.HasRows {
-		r.sendDDL(t, place(schemadiff.Event(t.TableName, schemadiff.Divergence(reason, t.Definition))))
-	}
-}
-
-func (r *Relay) sendDDL(t *table, e *event.Event) {
-	c, wasSelected := *e.Change, t.selected
-	hidden := c.Column != "" && r.excluding(t, c.Column) != ""
-	c.Before = r.show(t, c.Before)
-	switch c.Type {
-	case event.RenameColumn:
-		if hidden {
-			t.exclude(c.NewColumn, r.excluding(t, c.Column))
-			delete(t.Excluded, c.Column)
-		} else if r.excluding(t, c.NewColumn) != "" {
-			c.Type, c.NewColumn, c.Inferred, c.SQL = event.DropColumn, "", true, ""
-		}
-	case event.RenameTable:
-		r.forget(t)
-		t.TableName = *c.NewName
-	case event.Diverged:
-		t.Diverged = strings.TrimPrefix(c.SQL, "-- ")
-	case event.Resync, event.CreateTable, event.TruncateTable:
-		t.Diverged, t.HasRows = "", false
-	default:
-	}
-	if c.After != nil || c.Column != "" {
-		t.Definition = c.After
-	}
-	if r.keep(t); c.Type == event.DropTable {
-		r.forget(t)
-	}
-	c.After = r.show(t, c.After)
-	// Its own SQL may name an excluded column, and a constraint on one is hidden.
-	if c.After != e.Change.After && c.Type != event.Diverged && c.Type != event.Resync {
-		hidden = hidden || strings.Contains(string(c.Type), "KEY") && c.Before.Equal(c.After) || strings.Contains(string(c.Type), "CHECK") && c.Before.Equal(c.After)
-		c.SQL = schemadiff.SQL(e.TableName, &c)
-	}
-	if wasSelected && !hidden {
-		e.Change = &c
-		r.send(e)
-		if c.Type == event.Diverged {
-			r.react(t)
-		}
-	}
-}
-
-func (r *Relay) react(t *table) {
-	problem := fmt.Sprintf("%s has diverged from its history: %s", t.TableName, t.Diverged)
-	if r.reaction == delivery.Stop {
-		r.halt = fmt.Errorf("%s. Take a new snapshot where the events come from, and set on_divergence to warn to read on to it", problem)
-	} else {
-		r.log.Warnf("%s. This input cannot take a snapshot; take one where the events come from", problem)
-	}
 }

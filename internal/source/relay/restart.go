@@ -7,11 +7,14 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/source/life"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
 
 func restart(name event.TableName, reason string) *event.Event {
-	return schemadiff.Event(name, &event.Change{Type: event.Resync, Inferred: true, SQL: schemadiff.Comment(reason)})
+	change := schemadiff.Resync(reason, nil, nil)
+	change.Inferred = true // No snapshot is promised.
+	return schemadiff.Event(name, change)
 }
 
 // RestartAll breaks every history off, for events that begin it anew. They may
@@ -19,14 +22,14 @@ func restart(name event.TableName, reason string) *event.Event {
 func (r *Relay) RestartAll(reason string) {
 	for _, name := range r.names() {
 		t := r.tables[name]
-		if t.Definition = nil; t.selected && !r.selection.Selects(qualified(name)) {
+		if t.Definition = nil; t.selected && !r.selection.Selects(life.Qualified(name)) {
 			r.log.Warnf("%s is selected by its earlier name %s. If the events now lack that rename, add it to tables and resync again", name, t.SelectedAs)
 		}
 		r.sendDDL(t, restart(name, reason))
 		r.forget(t)
 		former := &table{TableName: name, Aliases: slices.Clone(t.Aliases), Excluded: t.Excluded}
-		if t.SelectedAs != name && !slices.Contains(t.Aliases, qualified(t.SelectedAs)) {
-			former.Aliases = append(former.Aliases, qualified(t.SelectedAs))
+		if t.SelectedAs != name && !slices.Contains(t.Aliases, life.Qualified(t.SelectedAs)) {
+			former.Aliases = append(former.Aliases, life.Qualified(t.SelectedAs))
 		}
 		if len(former.Aliases)+len(former.Excluded) > 0 {
 			r.former[name] = former
@@ -36,7 +39,7 @@ func (r *Relay) RestartAll(reason string) {
 }
 
 func (r *Relay) newTable(name event.TableName) *table {
-	t := &table{TableName: name, SelectedAs: name}
+	t := &table{TableName: name, Record: life.Record{SelectedAs: name}}
 	if former := r.former[name]; former != nil {
 		t.Aliases, t.Excluded = former.Aliases, maps.Clone(former.Excluded)
 	}
@@ -48,7 +51,7 @@ func (r *Relay) newTable(name event.TableName) *table {
 func RestartStrays(behind, lead delivery.Stored, s selection.Selection, reason string) (restarts []*event.Event, err error) {
 	tables, err := tablesIn(behind.Notes, tableNote)
 	for _, t := range tables {
-		if lead.Notes[t.note()] == "" && t.isKeptBy(s) {
+		if lead.Notes[t.note()] == "" && t.IsKept(s, t.TableName) {
 			e := restart(t.TableName, reason)
 			e.TransactionID = lead.CompleteThrough
 			restarts = append(restarts, e)

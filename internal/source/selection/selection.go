@@ -80,11 +80,6 @@ func (s Selection) Selects(name event.TableName) bool {
 	return (len(s.Tables) == 0 || matchAny(s.Tables, name)) && !s.Excludes(name)
 }
 
-// Keeps reports whether a table that was selected under another name is still to be followed.
-func (s Selection) Keeps(name, selectedAs event.TableName) bool {
-	return s.Selects(name) || s.Selects(selectedAs) && !s.Excludes(name)
-}
-
 // Excludes reports whether the table is left out by name.
 func (s Selection) Excludes(name event.TableName) bool { return matchAny(s.ExcludeTables, name) }
 

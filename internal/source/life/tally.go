@@ -1,4 +1,4 @@
-package emit
+package life
 
 import "github.com/varve-cdc/varve/internal/delivery"
 

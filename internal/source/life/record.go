@@ -1,0 +1,59 @@
+package life
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/source/selection"
+)
+
+// Record is what every input keeps of a table's life, inside its own record of
+// the table. Its JSON is a stored format.
+type Record struct {
+	// SelectedAs is the table's name when it was selected. Patterns keep applying to it.
+	SelectedAs event.TableName `json:"selected_as"`
+	// Resync means that it gets a new snapshot, whatever the snapshot field says.
+	Resync bool `json:"resync,omitempty"`
+	// Diverged says why its history no longer replays to its rows, if so.
+	Diverged string `json:"diverged,omitempty"`
+
+	// Announced is the definition that the outputs have got in this session, if any.
+	Announced *event.Table `json:"-"`
+}
+
+// Life gives the record of whatever embeds one.
+func (r *Record) Life() *Record { return r }
+
+// IsKept reports whether a selection goes on following the table, which now has the given name.
+func (r *Record) IsKept(s selection.Selection, name event.TableName) bool {
+	name = Qualified(name)
+	return s.Selects(name) || s.Selects(Qualified(r.SelectedAs)) && !s.Excludes(name)
+}
+
+// Exclusion returns the pattern that keeps a column out of events, or "".
+//
+// This is the rule of privacy: no rename lets a column in. A column stays
+// excluded by its earlier pattern, whatever it is called now, until the user
+// takes that pattern out. And a pattern applies under every name of the table.
+func (r *Record) Exclusion(s selection.Selection, column, earlier string, tableNames ...event.TableName) string {
+	if s.HasExclusion(earlier) {
+		return earlier
+	}
+	names := make([]event.TableName, 0, len(tableNames)+1)
+	for _, name := range tableNames {
+		names = append(names, Qualified(name))
+	}
+	return s.Excluding(column, append(names, Qualified(r.SelectedAs))...)
+}
+
+// PresumedRename is the warning of a source on which a rename looks like a drop
+// and an add. It must exclude each column that appears after an excluded one has gone.
+func PresumedRename(table event.TableName, column, pattern string) string {
+	return fmt.Sprintf("The new column %s of %s is excluded, since it may be %s under a new name", column, table, pattern)
+}
+
+// Qualified lets patterns match events that were written without a schema.
+func Qualified(name event.TableName) event.TableName {
+	return event.TableName{Schema: cmp.Or(name.Schema, "public"), Table: name.Table}
+}
