@@ -9,7 +9,7 @@ TEST = go test -tags odbc -count=1 -p 1 -parallel 4
 # Installs what is missing of the named tools, and exports where they are.
 with = tools=$$(tests/tools.sh $(1)) && eval "$$tools" && export VARVE_BIN="$(CURDIR)/bin/varve" VARVE_ODBC_BIN="$(CURDIR)/bin/varve-odbc"
 
-.PHONY: build build-odbc demo dist docs lint test soak fuzz bench
+.PHONY: build build-odbc demo dist docs lint quick cases test soak fuzz bench
 
 build:
 	CGO_ENABLED=0 $(BUILD) -o "$(OUT)" .
@@ -34,19 +34,31 @@ lint:
 	go build ./...
 	@$(call with,lint odbc) && go vet -tags odbc ./... && "$$LINT" run ./...
 
-test: build lint
-	@$(call with,postgres versions pooler locale released kafka mysql odbc tsql browser) && $(MAKE) -s build-odbc && $(TEST) -timeout 30m ./... && \
+# The unit and in-process tests, under the race detector. They start no server.
+quick:
+	go test -race -gcflags='modernc.org/...=-race=false' $$(go list ./... | grep -v /tests/) ./tests/structure
+
+# The histories in tests/cases, or those whose names match CASES. They need only PostgreSQL.
+cases: build
+	@$(call with,postgres) && $(TEST) -timeout 30m ./tests/cases -run 'TestCases/.*/$(or $(CASES),.*)'
+
+# On the oldest and newest PostgreSQL, only the cases run in which the source's version matters.
+test: build lint quick
+	@$(call with,postgres versions pooler locale released kafka mysql odbc tsql browser) && $(MAKE) -s build-odbc && \
+	$(TEST) -timeout 30m ./internal/db/... $$(go list ./tests/... | grep -v /structure) && \
 	for bin in $$PG_OTHER_BINS; do \
-		echo "With $$("$$bin/postgres" -V):" && PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/.*/.*/postgres' || exit; \
+		echo "With $$("$$bin/postgres" -V):" && \
+		PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/^(harmless|routine|setup|types|rows)$$/.*/postgres' || exit; \
 	done
 
-# Over 1,000 faults under the race detector, every planted fault, and the
-# end-to-end suite on the oldest and newest PostgreSQL.
+# All repetition: more scenarios of the delivery model, over 1,000 faults under the race detector,
+# every planted fault, and all cases and the end-to-end suite on the oldest and newest PostgreSQL.
 soak: fuzz
+	go test -race ./internal/delivery -timeout 1h -rapid.checks=20000 -rapid.seed=$$(date +%s)
 	@$(call with,postgres versions pooler locale released kafka odbc tsql browser) && $(RACE) -o bin/varve . && $(RACE) -tags odbc -o bin/varve-odbc . && \
 	export GORACE="halt_on_error=1 atexit_sleep_ms=0" && \
 	VARVE_SEEDS=$${VARVE_SEEDS:-4} VARVE_FAULTS=$${VARVE_FAULTS:-40} VARVE_PLANTS=99 $(TEST) -timeout 4h -v ./tests/databases -run 'Faults' && \
-	for bin in $$PG_OTHER_BINS; do PG_BIN=$$bin VARVE_SEEDS=30 $(TEST) -timeout 4h ./tests/e2e || exit; done
+	for bin in $$PG_OTHER_BINS; do PG_BIN=$$bin VARVE_SEEDS=30 $(TEST) -timeout 4h ./tests/cases ./tests/e2e || exit; done
 
 fuzz:
 	@grep -rn '^func Fuzz' --include='*_test.go' . | sed -E 's|/[^/]*:[0-9]+:func (Fuzz[A-Za-z0-9]*).*| \1|' | while read -r package name; do \

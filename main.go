@@ -13,6 +13,7 @@ import (
 
 	_ "github.com/varve-cdc/varve/internal/benthos/prometheus"
 	"github.com/varve-cdc/varve/internal/cli/commands"
+	"github.com/varve-cdc/varve/internal/cli/config"
 	_ "github.com/varve-cdc/varve/plugins"
 )
 
@@ -29,7 +30,7 @@ func main() {
 		service.CLIOptSetVersion(version, built),
 		service.CLIOptSetDocumentationURL("https://github.com/varve-cdc/varve/tree/main/docs"),
 		service.CLIOptSetDefaultConfigPaths("varve.yaml", "/etc/varve/varve.yaml"),
-		service.CLIOptOnConfigParse(commands.CheckRoutes),
+		service.CLIOptOnConfigParse(config.CheckBeforeRun),
 		service.CLIOptSetMainSchemaFrom(func() *service.ConfigSchema {
 			schema := service.GlobalEnvironment().FullConfigSchema(version, built)
 			schema.SetFieldDefault("127.0.0.1:4195", "http", "address")

@@ -164,8 +164,7 @@ tool_mysql() {
   elif has mysqld; then
     echo "export MYSQL_BIN='$(dirname "$(command -v mysqld)")'"
   else
-    echo "Install MySQL 8 or later, or micromamba." >&2
-    exit 1
+    go_without "Debezium's MySQL connector" "install MySQL 8 or later, or micromamba"
   fi
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/spill"
 	"github.com/varve-cdc/varve/internal/source/poll"
@@ -16,7 +17,7 @@ func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column
 	list := []string{"t.IBMSNAP_OPERATION", "u.IBMSNAP_UOWID", asText("u.IBMSNAP_LOGMARKER")}
 	types := []event.Type{text, binary, wall}
 	add := func(name string, t event.Type) {
-		list, types = append(list, d.conn.Select(sqldb.Column{Name: name, Type: t})), append(types, t)
+		list, types = append(list, d.conn.Select(sqlshape.Column{Name: name, Type: t})), append(types, t)
 	}
 	for _, column := range columns {
 		add(column.Name, column.Type)
@@ -28,7 +29,7 @@ func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column
 	}
 	key := keyPlaces(t, columns)
 	return poll.Reading{
-		Order:  []sqldb.Column{{Name: "t.IBMSNAP_COMMITSEQ", Type: binary}, {Name: "t.IBMSNAP_INTENTSEQ", Type: binary}},
+		Order:  []sqlshape.Column{{Name: "t.IBMSNAP_COMMITSEQ", Type: binary}, {Name: "t.IBMSNAP_INTENTSEQ", Type: binary}},
 		Select: strings.Join(list, ", "), Types: types,
 		From: c.ID + " t LEFT JOIN " + d.control("UOW") + " u ON u.IBMSNAP_COMMITSEQ = t.IBMSNAP_COMMITSEQ",
 		Decode: func(row []event.Value) (*poll.Change, error) {
@@ -82,7 +83,7 @@ func scan(ctx context.Context, conn sqldb.Conn, t *poll.Table, columns []poll.Co
 	// The constant keeps the list from being empty.
 	list, types := []string{"0"}, []event.Type{number}
 	for _, c := range columns {
-		list, types = append(list, conn.Select(sqldb.Column{Name: c.Name, Type: c.Type})), append(types, c.Type)
+		list, types = append(list, conn.Select(sqlshape.Column{Name: c.Name, Type: c.Type})), append(types, c.Type)
 	}
 	return conn.Query(ctx, "SELECT "+strings.Join(list, ", ")+" FROM "+t.ID+" FOR READ ONLY", types, func(row []event.Value) error { return each(row[1:]) })
 }

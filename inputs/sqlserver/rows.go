@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/source/poll"
 )
@@ -71,7 +72,7 @@ func (d *database) Scan(ctx context.Context, t *poll.Table, columns []poll.Colum
 func (d *database) Reading(_ *poll.Table, c *poll.Capture, columns []poll.Column) poll.Reading {
 	s := d.selecting(columns)
 	return poll.Reading{
-		Order: []sqldb.Column{{Name: "t.[__$start_lsn]", Type: binary}, {Name: "t.[__$command_id]", Type: number},
+		Order: []sqlshape.Column{{Name: "t.[__$start_lsn]", Type: binary}, {Name: "t.[__$command_id]", Type: number},
 			{Name: "t.[__$seqval]", Type: binary}, {Name: "t.[__$operation]", Type: number}},
 		Select: "t.[__$operation] AS operation, t.[__$update_mask], m.tran_id, m.tran_end_time, " + strings.Join(s.list, ", "),
 		Types:  append([]event.Type{number, binary, binary, wall}, s.types...),

@@ -8,22 +8,22 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 )
 
-// Component is how to build an input or an output from its configuration. The
+// Recipe is how to build an input or an output from its configuration. The
 // commands use it to reach a pipeline's source and targets without running it.
-type Component[T any] struct {
+type Recipe[T any] struct {
 	Spec  *service.ConfigSpec
 	Build func(*service.ParsedConfig, *service.Resources) (T, error)
 }
 
 // The components of ours, by name.
 var (
-	Origins = map[string]Component[delivery.Origin]{}
-	Targets = map[string]Component[delivery.Target]{}
+	Origins = map[string]Recipe[delivery.Origin]{}
+	Targets = map[string]Recipe[delivery.Target]{}
 )
 
 // RegisterInput adds an input to Benthos's global environment.
 func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (delivery.Origin, error)) {
-	Origins[name] = Component[delivery.Origin]{spec, build}
+	Origins[name] = Recipe[delivery.Origin]{spec, build}
 	service.MustRegisterBatchInput(name, spec, func(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 		origin, err := build(conf, res)
 		if err != nil {
@@ -35,7 +35,7 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 
 // RegisterOutput adds an output to Benthos's global environment.
 func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (delivery.Target, error)) {
-	Targets[name] = Component[delivery.Target]{spec, build}
+	Targets[name] = Recipe[delivery.Target]{spec, build}
 	service.MustRegisterBatchOutput(name, spec, func(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
 		target, err := build(conf, res)
 		if err != nil {

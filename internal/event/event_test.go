@@ -21,12 +21,18 @@ func decode(t *testing.T, text []byte) (v any) {
 // FuzzParse checks against encoding/json that an event which is accepted is
 // written back as valid JSON, and that reading that again changes nothing.
 func FuzzParse(f *testing.F) {
-	f.Add(`{"op":"update","table":"t","key":["id"],"before":{"id":1},"after":{"id":1e400,"a":[1,{"b":null}],"s":"\u0001\"\\"},"unavailable":["x"],"mine":1}`)
-	f.Add(`{"op":"table","table":"t","definition":{"columns":[{"name":"a","type":{"kind":"array","element":"int32"}}]}}`)
-	f.Add(`{"op":"ddl","table":"t","ddl":{"type":"add_column","column":"a","fill":"1","after":{"columns":[{"name":"a","type":"text"}]}},"plan":[]}`)
+	valid := []string{
+		`{"op":"update","table":"t","key":["id"],"before":{"id":1},"after":{"id":1e400,"a":[1,{"b":null}],"s":"\u0001\"\\"},"unavailable":["x"],"mine":1}`,
+		`{"op":"table","table":"t","definition":{"columns":[{"name":"a","type":{"kind":"array","element":"int32"}}]}}`,
+		`{"op":"ddl","table":"t","ddl":{"type":"add_column","column":"a","fill":"1","after":{"columns":[{"name":"a","type":"text"}]}},"plan":[]}`,
+	}
+	for _, text := range valid {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		first, err := event.Parse(text)
 		if err != nil {
+			require.NotContains(t, valid, text, "%v", err)
 			return
 		}
 		require.True(t, json.Valid([]byte(text)))

@@ -116,6 +116,15 @@ func (k Kind) Bits() int {
 	}
 }
 
+// Meaning returns a value that was stored as another type as the one that it stands for.
+func (t Type) Meaning(stored Value) Value {
+	v, converted := t.Convert(stored)
+	if converted || v.Form == Nested {
+		return v
+	}
+	return stored
+}
+
 // Widens reports whether every value of t is the same value as a u, so that a
 // source that changes one into the other has changed no row.
 func (t Type) Widens(u Type) bool {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // Bucket is how many rows were logged in a span of time.
@@ -15,7 +15,7 @@ type Bucket struct {
 
 // Activity divides the table's history into n equal spans, and returns their length.
 func (t *Table) Activity(ctx context.Context, n int) ([]Bucket, time.Duration, error) {
-	first, err := t.stamp(ctx, 1, changelog.CommitTimestamp)
+	first, err := t.stamp(ctx, 1, logformat.CommitTimestamp)
 	if err != nil || !first.Known() {
 		return nil, 0, err
 	}

@@ -37,7 +37,7 @@ type Ledger struct {
 
 // NewLedger returns an empty ledger, which must be closed.
 func NewLedger(columns []event.Column, key []string) *Ledger {
-	l := &Ledger{Columns: columns, Names: namesOf(columns), Key: key}
+	l := &Ledger{Columns: columns, Names: (&event.Table{Columns: columns}).Names(), Key: key}
 	if len(key) == 0 || slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(l.Names, name) }) {
 		l.Key = l.Names
 	}

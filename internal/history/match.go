@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/history/suggest"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // Match is a column, by any of its names, and the value that it must have.
@@ -32,44 +32,37 @@ func (t *Table) Entries(ctx context.Context, after int64, matches []Match, each 
 			return fmt.Errorf("the column %s cannot hold %q", m.Column, m.Value)
 		}
 	}
-	return t.scan(ctx, point{sequence: after}, end, func(version int, q *query) (func(*sqldb.Statement) string, func(*Entry) error, error) {
-		if slices.ContainsFunc(q.names, q.discarded) {
+	return t.scan(ctx, point{sequence: after}, end, func(version int, q logformat.Projection) (visit, error) {
+		if slices.ContainsFunc(q.Names, q.Discarded) {
 			t.Warn("log_and_apply_ddl has dropped a column, so its earlier values are unavailable")
 		}
-		var tests [][]string
-		var args [][]sqldb.Arg
+		if len(matches) == 0 {
+			return visit{each: each, partial: true}, nil
+		}
+		var anyOf [][]Test
 		for _, prefix := range t.Layout.Prefixes() {
-			tests, args = append(tests, nil), append(args, nil)
+			var tests []Test
 			for i, m := range matches {
-				c := t.stored(t.versions[version], prefix+names[i][version])
+				c := t.Stored(t.All[version], prefix+names[i][version])
 				if c == nil || c.Gone {
-					return nil, nil, nil
+					return visit{}, nil
 				}
 				v := typed(c.Meaning, m.Value)
 				if c.Type.Holds(v) == event.FitNo {
-					return nil, nil, nil
+					return visit{}, nil
 				}
-				n := len(tests) - 1
-				tests[n], args[n] = append(tests[n], c.Name), append(args[n], sqldb.Arg{Type: c.Type, Value: v})
+				tests = append(tests, Test{c, v})
 			}
+			anyOf = append(anyOf, tests)
 		}
-		if len(matches) == 0 {
-			return func(*sqldb.Statement) string { return "" }, each, nil
-		}
-		return func(s *sqldb.Statement) string {
-			sides := make([]string, len(tests))
-			for i := range tests {
-				sides[i] = s.Equal(" AND ", tests[i], args[i]...)
-			}
-			return strings.Join(sides, " OR ")
-		}, each, nil
+		return visit{each: each, partial: true, anyOf: anyOf}, nil
 	})
 }
 
 func (t *Table) couldHold(names []string, text string) bool {
 	prefixes := t.Layout.Prefixes()
-	for i, v := range t.versions {
-		if c := t.stored(v, prefixes[0]+names[i]); c != nil && c.Meaning.Holds(typed(c.Meaning, text)) != event.FitNo {
+	for i, v := range t.All {
+		if c := t.Stored(v, prefixes[0]+names[i]); c != nil && c.Meaning.Holds(typed(c.Meaning, text)) != event.FitNo {
 			return true
 		}
 	}
@@ -99,23 +92,23 @@ func typed(t event.Type, text string) event.Value {
 		}
 	default:
 	}
-	return sqldb.Meaning(t, event.Text(text))
+	return t.Meaning(event.Text(text))
 }
 
 // lineage returns a column's name under each version, or "" where it had none.
 func (t *Table) lineage(column string) ([]string, error) {
-	for last, v := range slices.Backward(t.versions) {
-		at := slices.Index(namesOf(t.columns(v)), column)
+	for last, v := range slices.Backward(t.All) {
+		at := slices.Index(t.NamesAt(v), column)
 		if at < 0 {
 			continue
 		}
-		names := make([]string, len(t.versions))
-		for i, origins := range t.origins(last) {
-			names[i] = origins[at].name
+		names := make([]string, len(t.All))
+		for i, origins := range t.Origins(last) {
+			names[i] = origins[at].Name
 		}
 		for i := last + 1; i < len(names); i++ {
-			if names[i] = names[i-1]; t.versions[i].Change != nil && t.versions[i].Change.Column == names[i] {
-				names[i] = cmp.Or(t.versions[i].Change.NewColumn, names[i])
+			if names[i] = names[i-1]; t.All[i].Change != nil && t.All[i].Change.Column == names[i] {
+				names[i] = cmp.Or(t.All[i].Change.NewColumn, names[i])
 			}
 		}
 		return names, nil

@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/collapse"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // netColumns come before the table's in a net change, as in SQL Server.
@@ -32,9 +31,9 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 	}
 	names := slices.Clone(netColumns)
 	for i := end.version; i >= start.version; i-- {
-		v := t.versions[i]
-		if i == end.version || t.last(i) > max(start.sequence, v.First-1) {
-			names = append(names, slices.DeleteFunc(besideOurs(namesOf(t.columns(v))), func(name string) bool { return slices.Contains(names, name) })...)
+		v := t.All[i]
+		if i == end.version || t.LastSequence(i) > max(start.sequence, v.First-1) {
+			names = append(names, slices.DeleteFunc(besideOurs(t.NamesAt(v)), func(name string) bool { return slices.Contains(names, name) })...)
 		}
 		if i > start.version && v.Change != nil && (v.Empty && v.Change.Type != event.CreateTable || v.Change.Type == event.Diverged) {
 			t.Warn(fmt.Sprintf("Transaction %d is a %s of %s, which changed rows without logging them. They are not among these changes", v.TransactionID, v.Change.Type, t.TableName))
@@ -49,7 +48,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 			e := results[i].Event
 			row, position := e.Image(), event.TextOrNull(e.Position)
 			if !position.Known() {
-				position = changelog.CountOrNull(e.TransactionID)
+				position = logformat.CountOrNull(e.TransactionID)
 			}
 			err = each(event.Image{Names: slices.Concat(netColumns, besideOurs(row.Names)),
 				Values: append([]event.Value{position, event.Int(int64(e.Operation)), event.TextOrNull(e.UpdateMask)}, row.Values...)})
@@ -58,26 +57,26 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 		return err
 	}
 	previous := start.version
-	err = t.scan(ctx, start, end, func(version int, q *query) (func(*sqldb.Statement) string, func(*Entry) error, error) {
-		v := t.versions[version]
-		if at := slices.IndexFunc(q.names, q.discarded); at >= 0 {
-			return nil, nil, fmt.Errorf("this needs the column %s of %s, whose values log_and_apply_ddl has discarded", q.names[at], t.TableName)
+	err = t.scan(ctx, start, end, func(version int, q logformat.Projection) (visit, error) {
+		v := t.All[version]
+		if at := slices.IndexFunc(q.Names, q.Discarded); at >= 0 {
+			return visit{}, t.discarded(q.Names[at])
 		}
-		closed := slices.ContainsFunc(t.versions[previous+1:version+1], func(v *changelog.Version) bool { return v.Change != nil })
+		closed := slices.ContainsFunc(t.All[previous+1:version+1], func(v *logformat.Version) bool { return v.Change != nil })
 		if previous = version; closed {
 			if err := flush(); err != nil {
-				return nil, nil, err
+				return visit{}, err
 			}
 		}
 		var before event.Image
-		return nil, func(e *Entry) error {
+		return visit{each: func(e *Entry) error {
 			change := &event.Event{Op: e.Op, TableName: t.TableName, Key: v.Key, DeferrableKey: v.Definition != nil && v.Definition.DeferrableKey,
 				Before: e.Before, After: e.After, Transaction: event.Transaction{TransactionID: e.TransactionID.Int()}, Position: e.Position.Text}
 			switch {
 			case e.Op == "":
-				return t.lacks(changelog.OpType)
+				return t.lacks(logformat.OpType)
 			case !cmp.Or(e.Position, e.TransactionID).Known():
-				return t.lacks(changelog.TransactionID)
+				return t.lacks(logformat.TransactionID)
 			case e.Op == event.Upsert && filter != collapse.WithMerge:
 				t.Warn("The log holds upserts, which do not say whether their row existed, so an insert may show as an update, or leave a delete")
 			case e.Op == event.UpdateBefore:
@@ -88,7 +87,7 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 			}
 			window = append(window, change)
 			return nil
-		}, nil
+		}}, nil
 	})
 	if err != nil {
 		return err

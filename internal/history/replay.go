@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // Columns lists the table's columns and key at the end of its history.
 func (t *Table) Columns() ([]event.Column, []string) {
-	v := t.versions[len(t.versions)-1]
-	return t.columns(v), v.Key
+	v := t.Latest()
+	return t.ColumnsAt(v), v.Key
 }
 
 // Replay adds the whole history to a ledger that has the table's Columns, and
@@ -23,43 +22,43 @@ func (t *Table) Replay(ctx context.Context, l *Ledger) (whole bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	end.version = len(t.versions) - 1
+	end.version = len(t.All) - 1
 	return t.replay(ctx, end, l)
 }
 
 func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, err error) {
 	start := at.version
-	for start > 0 && !t.versions[start].Empty {
+	for start > 0 && !t.All[start].Empty {
 		start--
 	}
-	for _, v := range t.versions[start : at.version+1] {
+	for _, v := range t.All[start : at.version+1] {
 		if v.Change != nil && v.Change.Type == event.Diverged {
 			t.Warn(fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, v.Change.Reason))
 		}
 	}
-	origins, values := t.origins(at.version), make([]event.Value, len(l.Names))
-	first := t.versions[start]
-	return first.Empty && !first.Change.Restarts(), t.scan(ctx, point{first.First - 1, start}, at, func(version int, q *query) (func(*sqldb.Statement) string, func(*Entry) error, error) {
+	origins, values := t.Origins(at.version), make([]event.Value, len(l.Names))
+	first := t.All[start]
+	return first.Empty && !first.Change.Restarts(), t.scan(ctx, point{first.First - 1, start}, at, func(version int, q logformat.Projection) (visit, error) {
 		places := make([]int, len(values))
 		for i, o := range origins[version][:len(values)] {
-			if places[i] = slices.Index(q.names, o.name); q.discarded(o.name) {
-				return nil, nil, fmt.Errorf("this needs the column %s of %s, whose values log_and_apply_ddl has discarded", o.name, t.TableName)
+			if places[i] = slices.Index(q.Names, o.Name); q.Discarded(o.Name) {
+				return visit{}, t.discarded(o.Name)
 			}
 		}
 		add := func(does byte, sequence int64, row event.Image) error {
 			for i, o := range origins[version][:len(values)] {
-				if values[i] = o.fill; places[i] >= 0 {
+				if values[i] = o.Fill; places[i] >= 0 {
 					values[i] = row.Values[places[i]]
 				}
-				for _, kind := range o.types {
-					values[i] = sqldb.Meaning(kind, values[i])
+				for _, kind := range o.Types {
+					values[i] = kind.Meaning(values[i])
 				}
 			}
 			return l.add(does, sequence, values)
 		}
-		return nil, func(e *Entry) error {
+		return visit{each: func(e *Entry) error {
 			if e.Op == "" {
-				return t.lacks(changelog.OpType)
+				return t.lacks(logformat.OpType)
 			}
 			if e.Before.Present() {
 				if err := add(removes, e.Sequence, e.Before); err != nil || !e.After.Present() {
@@ -76,7 +75,7 @@ func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, er
 			default:
 				return add(adds, e.Sequence, e.After)
 			}
-		}, nil
+		}}, nil
 	})
 }
 
@@ -86,7 +85,7 @@ func (t *Table) AsOf(ctx context.Context, w When, columns func([]string), each f
 	if err != nil {
 		return err
 	}
-	v := t.versions[at.version]
+	v := t.All[at.version]
 	born := v.Change != nil && at.version == 0 && w.id != 0 && w.id < v.TransactionID
 	if born || at.sequence == 0 && at.version == 0 && t.HasSnapshot {
 		return t.outside(ctx)
@@ -94,7 +93,7 @@ func (t *Table) AsOf(ctx context.Context, w When, columns func([]string), each f
 	if v.Change != nil && v.Change.Type == event.DropTable {
 		return fmt.Errorf("%s did not exist then: transaction %d had dropped it", t.TableName, v.TransactionID)
 	}
-	l := NewLedger(t.columns(v), v.Key)
+	l := NewLedger(t.ColumnsAt(v), v.Key)
 	defer l.Close()
 	whole, err := t.replay(ctx, at, l)
 	if err != nil {

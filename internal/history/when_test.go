@@ -29,12 +29,18 @@ func TestTimesAsPeopleTypeThem(t *testing.T) {
 }
 
 func FuzzParseWhen(f *testing.F) {
-	for _, seed := range []string{"7", "-2h", "-7d", "last", "2026-01-05 10:00", "2026-01-05T10:00:00.5+02:00"} {
+	valid := []string{"7", "-2h", "-7d", "last", "2026-01-05 10:00", "2026-01-05T10:00:00.5+02:00"}
+	for _, seed := range valid {
 		f.Add(seed)
 	}
 	now := time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, text string) {
-		if w, err := history.ParseWhen(text, now); err == nil && !w.Time.IsZero() && w.Time.UTC().Year() >= 0 && w.Time.UTC().Year() <= 9999 {
+		w, err := history.ParseWhen(text, now)
+		if err != nil {
+			require.NotContains(t, valid, text, "%v", err)
+			return
+		}
+		if !w.Time.IsZero() && w.Time.UTC().Year() >= 0 && w.Time.UTC().Year() <= 9999 {
 			again, err := history.ParseWhen(w.Time.UTC().Format(time.RFC3339Nano), now)
 			require.NoError(t, err)
 			require.True(t, w.Time.Equal(again.Time))

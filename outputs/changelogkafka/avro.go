@@ -20,7 +20,7 @@ import (
 	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -117,7 +117,7 @@ func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shap
 	if r.Value, ok = sh.valueEncoder.encode(sh.values); !ok {
 		sh.valueEncoder, err = s.register(ctx, topic, "Value", &topic.Value, sh.fields, sh.values, func(i int) (event.Column, bool) {
 			if i >= len(sh.names) {
-				return event.Column{Type: changelog.RoleType(sh.fields[i])}, true
+				return event.Column{Type: logformat.RoleType(sh.fields[i])}, true
 			}
 			return target.FieldOf(definition, t.Layout, sh.names[i], sh.values[i])
 		})

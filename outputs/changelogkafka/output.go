@@ -16,7 +16,6 @@ import (
 	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/kafkaclient"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
 const (
@@ -45,7 +44,7 @@ func spec() *service.ConfigSpec {
 			Description("`json` and `avro` hold the rows of a log table. `events` holds whole events, for `kafka_changes` to read.")).
 		Field(service.NewStringField(fieldDDLTopic).Default("").Description("A topic for the schema changes, as JSON. `<name>` is filled in.")).
 		Field(service.NewStringField(fieldTransactionTopic).Default("").Description("A topic for each transaction's commit time, as JSON. `<name>` is filled in.")).
-		Field(changelog.ColumnsField()).
+		Field(fields.Columns()).
 		Field(service.NewIntField(fieldPartitions).Default(-1).Description("The partitions of a topic that varve creates. -1 is the broker's default.")).
 		Field(service.NewIntField(fieldReplication).Default(-1).Advanced().Description("The replicas of a topic that varve creates. -1 is the broker's default.")).
 		Field(service.NewStringField(fieldRetention).Default("forever").Description("How long a topic that varve creates keeps its records: `forever`, or a duration like `2160h`.")).
@@ -79,7 +78,7 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Targe
 			return nil, fmt.Errorf("%s may hold letters, digits, dots, hyphens, underscores, <name>, <schema> and <table>", field)
 		}
 	}
-	if c.roles, err = changelog.ParseColumns(conf); err != nil {
+	if c.roles, err = fields.ParseColumns(conf); err != nil {
 		return nil, err
 	}
 	if c.partitions, err = conf.FieldInt(fieldPartitions); err != nil {

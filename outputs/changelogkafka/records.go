@@ -16,7 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // superseded is the optype of the marker that voids an unfinished snapshot.
@@ -46,7 +46,7 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 	} else if s.counters.Unfinished == nil {
 		s.counters.Unfinished = map[int]int64{}
 	}
-	var stamps changelog.Stamps
+	var stamps logformat.Stamps
 	var rows []event.LogRow
 	for _, e := range w.Events {
 		if e.Withheld {
@@ -70,19 +70,19 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 			rows = e.AppendLogRows(rows[:0])
 			for i := 0; i < len(rows) && err == nil; i++ {
 				s.counters.Sequences[t.ID]++
-				err = s.writeRow(ctx, t, &changelog.Entry{LogRow: rows[i], Event: e, Sequence: s.counters.Sequences[t.ID]}, &stamps)
+				err = s.writeRow(ctx, t, &logformat.Entry{LogRow: rows[i], Event: e, Sequence: s.counters.Sequences[t.ID]}, &stamps)
 			}
 		}
 		// A snapshot's number may yet be given to another transaction.
 		if err == nil && e.TransactionID > s.counters.Mapped && w.End.Snapshot == nil {
-			err = s.writeTransaction(ctx, e.TransactionID, e.CommitTime)
+			err = s.writeTransaction(ctx, e.Transaction)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if len(w.Events) == 0 && w.End.Interlude && w.End.CompleteThrough > s.counters.Mapped {
-		return s.writeTransaction(ctx, w.End.CompleteThrough, w.End.CommitTime)
+		return s.writeTransaction(ctx, event.Transaction{TransactionID: w.End.CompleteThrough, CommitTime: w.End.CommitTime})
 	}
 	return nil
 }
@@ -144,14 +144,8 @@ func (s *store) shapeOf(t *table, e *event.Event, names []string) *shape {
 	if sh := t.shape; sh != nil && sh.definition == e.Definition && event.SameNames(sh.names, names) && event.SameNames(sh.key, e.Key) {
 		return sh
 	}
-	sh := &shape{names: names, definition: e.Definition, key: e.Key, roles: append(slices.Clip(s.roles), changelog.Unavailable)}
-	for _, name := range names {
-		for slices.Contains(changelog.Roles, name) || slices.Contains(sh.fields, name) {
-			name += "_source"
-		}
-		sh.fields = append(sh.fields, name)
-	}
-	sh.fields = append(sh.fields, sh.roles...)
+	sh := &shape{names: names, definition: e.Definition, key: e.Key, roles: append(slices.Clip(s.roles), logformat.Unavailable)}
+	sh.fields = append(logformat.BesideRoles(names), sh.roles...)
 	for _, name := range sh.fields {
 		sh.quoted = append(sh.quoted, string(event.AppendQuoted(nil, name))+":")
 	}
@@ -159,7 +153,7 @@ func (s *store) shapeOf(t *table, e *event.Event, names []string) *shape {
 	return sh
 }
 
-func (s *store) writeRow(ctx context.Context, t *table, entry *changelog.Entry, stamps *changelog.Stamps) error {
+func (s *store) writeRow(ctx context.Context, t *table, entry *logformat.Entry, stamps *logformat.Stamps) error {
 	topic, err := s.topicOf(ctx, t)
 	if err != nil {
 		return err
@@ -218,7 +212,7 @@ func (s *store) abandon(ctx context.Context, end delivery.Checkpoint) error {
 		if err != nil {
 			return err
 		}
-		fields := []string{changelog.Sequence, changelog.OpType, changelog.Unavailable}
+		fields := []string{logformat.Sequence, logformat.OpType, logformat.Unavailable}
 		marker := &shape{fields: fields, roles: fields, quoted: []string{`"sequence":`, `"optype":`, ""},
 			values: []event.Value{event.Int(s.counters.Sequences[id] + 1), event.Text(superseded), {}}}
 		for partition := range topic.Partitions {
@@ -236,15 +230,7 @@ func (s *store) abandon(ctx context.Context, end delivery.Checkpoint) error {
 func (s *store) writeDDL(ctx context.Context, e *event.Event) error {
 	c := e.Change
 	s.counters.Changes++
-	if c.SQL == "" {
-		c = new(*c)
-		c.SQL = schemadiff.SQL(e.TableName, c)
-	}
-	err := s.writeMetadata(ctx, s.ddlTopic, event.Image{
-		Names: []string{"job_run_id", "sequence_id", "ddl_type", "description", "ddl_info", "ddl_object", "ddl_timestamp", "transaction_id"},
-		Values: []event.Value{event.Text(s.replication.Name), event.Int(s.counters.Changes), event.Int(c.Type.Number()), event.Text(string(c.Type)), event.Text(c.SQL),
-			event.TextOrNull(e.TableName.String()), changelog.Timestamp(e.CommitTime), changelog.CountOrNull(e.TransactionID)},
-	})
+	err := s.writeMetadata(ctx, s.ddlTopic, logformat.DDLRecord(s.replication.Name, s.counters.Changes, e))
 	if err != nil || c.Type == event.PatchReplication {
 		return err
 	}
@@ -292,13 +278,12 @@ func (s *store) evolve(ctx context.Context, t *table, e *event.Event) {
 	}
 }
 
-func (s *store) writeTransaction(ctx context.Context, id int64, committed string) error {
-	s.counters.Mapped = id
-	if s.transactionTopic == "" || !slices.Contains(s.roles, changelog.TransactionID) || !slices.Contains(s.roles, changelog.CommitTimestamp) {
+func (s *store) writeTransaction(ctx context.Context, tx event.Transaction) error {
+	s.counters.Mapped = tx.TransactionID
+	if !logformat.HasCommitRecords(s.roles) {
 		return nil
 	}
-	return s.writeMetadata(ctx, s.transactionTopic, event.Image{Names: []string{"job_run_id", changelog.TransactionID, changelog.CommitTimestamp},
-		Values: []event.Value{event.Text(s.replication.Name), event.Int(id), changelog.Timestamp(committed)}})
+	return s.writeMetadata(ctx, s.transactionTopic, logformat.CommitRecord(s.replication.Name, tx))
 }
 
 func (s *store) writeMetadata(ctx context.Context, template string, row event.Image) error {

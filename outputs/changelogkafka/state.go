@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -111,7 +112,7 @@ func (s *store) topicName(name event.TableName) string {
 	plain := strings.NewReplacer("<name>", s.replication.Name, "<schema>", name.Schema, "<table>", name.Table).Replace(template)
 	legal := illegalInTopic.ReplaceAllString(plain, "_")
 	folded := func(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
-	fitted, _ := target.Fit(legal, "", name.String(), maxTopicName, func(candidate string) (bool, error) {
+	fitted, _ := logformat.FitName(legal, "", name.String(), maxTopicName, func(candidate string) (bool, error) {
 		taken := candidate == legal && legal != plain
 		for _, other := range s.topics {
 			taken = taken || folded(other.Name) == folded(candidate) && (other.Name != candidate || s.format != formatEvents && other.Owner != name.String())

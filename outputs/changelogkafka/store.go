@@ -1,10 +1,13 @@
 package changelogkafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -145,8 +148,12 @@ func (s *store) Load(ctx context.Context) (_ delivery.Stored, err error) {
 	if err := s.createStateTopic(attempt, s.producer); err != nil {
 		return delivery.Stored{}, err
 	}
-	if _, _, err := s.producer.ProducerID(attempt); err != nil {
+	id, epoch, err := s.producer.ProducerID(attempt)
+	if err != nil {
 		return delivery.Stored{}, kafkaclient.Explain(fmt.Errorf("taking the transactional id: %w", err))
+	}
+	if err := s.refuseHanging(ctx, id, epoch, s.stateTopic); err != nil {
+		return delivery.Stored{}, err
 	}
 	if err := s.follow(ctx, (*kadm.Client).ListEndOffsets); err != nil {
 		return delivery.Stored{}, err
@@ -158,8 +165,41 @@ func (s *store) Load(ctx context.Context) (_ delivery.Stored, err error) {
 	if p.Serial > 0 && p.Format != s.format {
 		return stored, fmt.Errorf("the topics of this replication have the format %s, not %s. Change it back, or start a replication with another name", p.Format, s.format)
 	}
-	s.state, err = readState(p.Counters, s.withPrefix(tableKey), s.withPrefix(topicKey))
-	return stored, err
+	if s.state, err = readState(p.Counters, s.withPrefix(tableKey), s.withPrefix(topicKey)); err != nil {
+		return stored, err
+	}
+	return stored, s.refuseHanging(ctx, id, epoch, slices.Collect(maps.Keys(s.topics))...)
+}
+
+// refuseHanging looks for a transaction that fencing should have settled. Kafka
+// drops the marker of a partition that has no leader (KAFKA-20734). Readers then
+// wait for ever, or our next marker decides for those records too, right or wrong.
+func (s *store) refuseHanging(ctx context.Context, id int64, epoch int16, topics ...string) error {
+	if len(topics) == 0 {
+		return nil // kadm would take that for all topics.
+	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTime)
+	defer cancel()
+	admin := kadm.NewClient(s.producer)
+	listed, err := admin.ListTopics(ctx, topics...)
+	// A topic that has been deleted lists no partitions.
+	maps.DeleteFunc(listed, func(_ string, t kadm.TopicDetail) bool { return errors.Is(t.Err, kerr.UnknownTopicOrPartition) })
+	if err = cmp.Or(err, listed.Error()); err != nil || len(listed) == 0 {
+		return kafkaclient.Explain(err)
+	}
+	described, err := admin.DescribeProducers(ctx, listed.TopicsSet())
+	var hanging []string
+	for _, partition := range described.SortedPartitions() {
+		err = cmp.Or(err, partition.Err)
+		// A later epoch belongs to a process that has fenced us.
+		if p, ok := partition.ActiveProducers[id]; ok && p.ProducerEpoch < epoch && p.CurrentTxnStartOffset >= 0 {
+			hanging = append(hanging, fmt.Sprintf("topic %s, partition %d, from offset %d", p.Topic, p.Partition, p.CurrentTxnStartOffset))
+		}
+	}
+	if err != nil || len(hanging) == 0 {
+		return kafkaclient.Explain(err)
+	}
+	return fmt.Errorf("the brokers have left a transaction hanging in %s. See the manual's page on Kafka", strings.Join(hanging, "; "))
 }
 
 func (s *store) createStateTopic(ctx context.Context, client *kgo.Client) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/varve-cdc/varve/internal/benthos/fields"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/history"
 	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/sink/functions"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -24,7 +24,7 @@ func spec() *service.ConfigSpec {
 		Summary("Keeps every change of each table, exactly once and in order, in a log table.").
 		Description("Rows, schema changes and the position are committed together. Events that no processor has expanded or planned get the layout `rows` and the default DDL policy.").
 		Fields(target.Fields("history")...).
-		Field(changelog.ColumnsField()).
+		Field(fields.Columns()).
 		Field(fields.Name(fieldRunID).Optional().
 			Description("Names the DDL table, `change_log_ddl_<run_id>`, and the run in the table of commit times. The default is the replication's name.")).
 		Field(service.NewBoolField(fieldCleanup).Default(false).
@@ -39,9 +39,9 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Targe
 		return nil, err
 	}
 	if _, isPostgres := t.Database.Dialect.(sqldb.Postgres); isPostgres {
-		t.Changed = history.KeepFunctions
+		t.Changed = functions.Keep
 	}
-	if t.Roles, err = changelog.ParseColumns(conf); err != nil {
+	if t.Roles, err = fields.ParseColumns(conf); err != nil {
 		return nil, err
 	}
 	if conf.Contains(fieldRunID) {

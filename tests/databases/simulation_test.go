@@ -213,21 +213,23 @@ func (s *simulation) restoreTarget(int) {
 
 // plants are faults in the product, each as a file, its text, and what replaces that.
 var plants = [][3]string{
-	{"inputs/postgres/decode.go", "r.tx.ordinal <= r.tx.stored", "r.tx.ordinal <= r.tx.stored+min(1, r.tx.stored&1)"},
-	{"inputs/postgres/decode.go", "r.tx.stored = r.Ordinal", "r.tx.stored = 0"},
+	{"inputs/postgres/decode.go", "d.tx.ordinal <= d.tx.stored", "d.tx.ordinal <= d.tx.stored+min(1, d.tx.stored&1)"},
+	{"inputs/postgres/decode.go", "d.tx.stored = d.Ordinal", "d.tx.stored = 0"},
 	{"internal/delivery/keeper.go", "found.Token == w.End.Token", "found.Token != \"\""},
 	{"internal/delivery/deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)"},
 	{"internal/source/poll/stream.go", "c.place > sentPlace", "c.place >= sentPlace"},
 }
 
-// VARVE_PLANTS is how many of the plants are tried.
+// VARVE_PLANTS is how many of the plants are tried. Each takes a build and a simulation, so `make soak` sets it.
 func TestTheSimulationFindsPlantedFaults(t *testing.T) {
 	t.Parallel()
-	for i, plant := range plants[:min(len(plants), rig.Setting("VARVE_PLANTS", 1))] {
+	for _, plant := range plants {
+		require.Contains(t, rig.Read(t, filepath.Join(rig.Root(), plant[0])), plant[1], "the code has moved on from a plant")
+	}
+	for i, plant := range plants[:min(len(plants), rig.Setting("VARVE_PLANTS", 0))] {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
 			dir, path := t.TempDir(), filepath.Join(rig.Root(), plant[0])
-			require.Contains(t, rig.Read(t, path), plant[1])
 			overlay, err := json.Marshal(cfg{"Replace": cfg{path: rig.Write(t, filepath.Join(dir, "planted.go"), strings.Replace(rig.Read(t, path), plant[1], plant[2], 1))}})
 			require.NoError(t, err)
 			build := rig.In(t, rig.Root(), []string{"CGO_ENABLED=0"}, "go", "build", "-trimpath", "-overlay", rig.Write(t, filepath.Join(dir, "overlay.json"), string(overlay)), "-o", filepath.Join(dir, "varve"), ".")

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -224,8 +223,7 @@ func TestARunningPipelineResyncsOneTable(t *testing.T) {
 }
 
 func TestAFailoverGoesOnWithASynchronizedSlotAndIsAGapWithout(t *testing.T) {
-	bins := strings.Fields(os.Getenv("PG_OTHER_BINS"))
-	require.NotEmpty(t, bins, "PostgreSQL 18 is not installed: run `make test` with micromamba")
+	bins := strings.Fields(rig.Tool(t, "PG_OTHER_BINS"))
 	for _, synchronized := range []bool{true, false} {
 		t.Run(fmt.Sprint("synchronized ", synchronized), func(t *testing.T) {
 			t.Parallel()

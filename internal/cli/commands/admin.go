@@ -23,7 +23,7 @@ func (p *pipeline) server() (delivery.Server, error) {
 	if server, ok := p.origin.(delivery.Server); ok {
 		return server, nil
 	}
-	return nil, fmt.Errorf("this needs a database as the source, and the input is %s", p.originKind)
+	return nil, fmt.Errorf("this needs a database as the source, and the input is %s", p.input.Name)
 }
 
 // peek reads a target's position, or with a nil target the pipeline's first.
@@ -83,7 +83,7 @@ func (p *pipeline) check(ctx context.Context) []delivery.Finding {
 	if checker, ok := p.origin.(delivery.Checker); ok {
 		checkers = append(checkers, checker)
 	}
-	for _, t := range p.targets {
+	for _, t := range p.targets() {
 		if checker, ok := t.(delivery.Checker); ok {
 			checkers = append(checkers, checker)
 		}
@@ -95,10 +95,10 @@ func (p *pipeline) check(ctx context.Context) []delivery.Finding {
 	}
 	checks.Wait()
 	findings := slices.Concat(results...)
-	if err := p.routes.checkResolved(); err != nil {
+	if err := p.config.CheckResolved(); err != nil {
 		findings = append(findings, delivery.Finding{Requirement: "every output is checked", Found: "no", Fix: err.Error(), Advisory: true})
 	}
-	if err := p.routes.check(); err != nil {
+	if err := p.config.CheckRoutes(); err != nil {
 		findings = append(findings, delivery.Finding{Requirement: "every change reaches the outputs", Found: "no", Fix: err.Error()})
 	}
 	if slices.ContainsFunc(findings, func(f delivery.Finding) bool { return f.Fix != "" && !f.Advisory }) {
@@ -108,7 +108,7 @@ func (p *pipeline) check(ctx context.Context) []delivery.Finding {
 	if err != nil {
 		return append(findings, delivery.Finding{Requirement: "source is reachable", Fix: err.Error()})
 	}
-	for _, t := range p.targets {
+	for _, t := range p.targets() {
 		stored, err := p.peek(ctx, t, replications[0])
 		if server, ok := p.origin.(delivery.Server); ok && err == nil {
 			err = server.Gap(ctx, stored)
@@ -168,7 +168,7 @@ func (p *pipeline) remove(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
-	for _, t := range p.targets {
+	for _, t := range p.targets() {
 		for _, r := range replications {
 			if err := p.retire(ctx, t, r, out); err != nil {
 				return err

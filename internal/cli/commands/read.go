@@ -17,8 +17,9 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/collapse"
 	"github.com/varve-cdc/varve/internal/history"
+	"github.com/varve-cdc/varve/internal/history/sqlstore"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/changelog"
-	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 const whenHelp = "WHEN is a TRANSACTION_ID, a time (2026-01-05, 2026-01-05 10:00, RFC 3339), a span ago (-2h, -7d), first or last."
@@ -47,27 +48,27 @@ func warnOnce() func(string) {
 	}
 }
 
-func (p *pipeline) log() (*changelog.Target, error) {
-	for _, t := range p.targets {
-		if log, ok := t.(*changelog.Target); ok {
-			return log, nil
+// logs lists the databases of the pipeline's logs in SQL tables.
+func (p *pipeline) logs() (databases []sqldb.Database, err error) {
+	for _, output := range p.outputs {
+		if log, ok := output.target.(*changelog.Target); ok {
+			databases = append(databases, log.Database)
 		}
 	}
-	return nil, errors.New("this reads a log in SQL tables, and the pipeline has no changelog_sql output")
+	if databases == nil {
+		return nil, errors.New("this reads a log in SQL tables, and the pipeline has no changelog_sql output")
+	}
+	return databases, nil
 }
 
-// reading calls work with a table of the pipeline's log, and a printer.
+// reading calls work with a table of the pipeline's logs, and a printer.
 func reading(c *cli.Context, p *pipeline, typed string, work func(*history.Table, *report.Printer) error) error {
-	log, err := p.log()
+	logs, err := p.logs()
 	if err != nil {
 		return err
 	}
 	return printing(c, func(printer *report.Printer) error {
-		return target.Read(c.Context, log.Database, func(conn sqldb.Conn) error {
-			t, err := history.Open(c.Context, conn, p.origin.Settings().Name, typed)
-			if err != nil {
-				return err
-			}
+		return sqlstore.ReadTable(c.Context, logs, p.origin.Settings().Name, typed, func(t *history.Table) error {
 			t.Warn = warnOnce()
 			return work(t, printer)
 		})
@@ -104,17 +105,8 @@ func historyCommand() command {
 				if err != nil {
 					return err
 				}
-				roles := []string{changelog.Sequence, changelog.OpType, changelog.TransactionID, changelog.CommitTimestamp}
-				beside := func(names []string) []string {
-					all := slices.Clone(roles)
-					for _, name := range names {
-						if slices.Contains(changelog.Roles, name) {
-							name += "_source"
-						}
-						all = append(all, name)
-					}
-					return all
-				}
+				roles := []string{logformat.Sequence, logformat.OpType, logformat.TransactionID, logformat.CommitTimestamp}
+				beside := func(names []string) []string { return slices.Concat(roles, logformat.BesideRoles(names)) }
 				printer.Columns(beside(t.AllColumns()))
 				return t.Entries(c.Context, 0, matches, func(e *history.Entry) error {
 					for _, row := range e.Rows() {

@@ -77,7 +77,7 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 			return err
 		}
 	}
-	run := []string{"varve", "run", "--set", p.originPath + ".stop_at_end=true", "--set", "http.enabled=false"}
+	run := []string{"varve", "run", "--set", p.input.Path + "." + p.input.Name + ".stop_at_end=true", "--set", "http.enabled=false"}
 	for _, pattern := range c.StringSlice(flagResources) {
 		run = append(run, "--"+flagResources, pattern)
 	}
@@ -101,8 +101,8 @@ func (p *pipeline) file(ctx context.Context, r delivery.Replication, request del
 
 // storeOf returns a store that the pipeline reads its position from.
 func (p *pipeline) storeOf(r delivery.Replication) (delivery.Store, error) {
-	if len(p.targets) > 0 {
-		return p.targets[0].Store(r), nil
+	if len(p.targets()) > 0 {
+		return p.targets()[0].Store(r), nil
 	}
 	if server, ok := p.origin.(delivery.Server); ok && server.OwnStore() != nil {
 		return server.OwnStore(), nil

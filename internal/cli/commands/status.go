@@ -10,13 +10,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/varve-cdc/varve/internal/cli/config"
 	"github.com/varve-cdc/varve/internal/cli/report"
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
-	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/sink/target"
+	"github.com/varve-cdc/varve/internal/history/sqlstore"
 )
 
 func statusCommand() command {
@@ -57,14 +56,14 @@ func (p *pipeline) status(ctx context.Context) (items [][2]string) {
 		return err != nil
 	}
 	add("replication", p.origin.Settings().Name)
-	add("input", p.originKind)
+	add("input", p.input.Name)
 	add("policy", p.setting("cdc_evolve", "policy", string(evolve.SameTable)))
 	add("layout", p.setting("cdc_expand", "layout", string(event.Rows)))
 	replications, err := p.replications(ctx)
 	if failed(err) {
 		return items
 	}
-	targets := p.targets
+	targets := p.targets()
 	if len(targets) == 0 {
 		targets = []delivery.Target{nil}
 	}
@@ -96,14 +95,14 @@ func (p *pipeline) status(ctx context.Context) (items [][2]string) {
 				add("warning", fmt.Sprintf("%s has diverged: %s", t.TableName, t.Diverged))
 			}
 		}
-	} else if log, err := p.log(); err == nil && stored.Serial > 0 {
-		failed(target.Read(ctx, log.Database, func(conn sqldb.Conn) error {
-			tables, err := history.Tables(ctx, conn, p.origin.Settings().Name)
-			for _, t := range slices.DeleteFunc(tables, func(t *history.Table) bool { return t.Diverged == "" }) {
+	} else if logs, err := p.logs(); err == nil && stored.Serial > 0 {
+		tables, err := sqlstore.Tables(ctx, logs, p.origin.Settings().Name)
+		failed(err)
+		for _, t := range tables {
+			if t.Diverged != "" {
 				add("warning", fmt.Sprintf("%s has diverged: %s", t.TableName, t.Diverged))
 			}
-			return err
-		}))
+		}
 	}
 	return items
 }
@@ -132,9 +131,9 @@ func describePosition(part string, c delivery.Checkpoint) (items [][2]string) {
 
 // setting reads a field of a processor's config.
 func (p *pipeline) setting(kind, field, otherwise string) string {
-	for _, processor := range p.processors {
+	for _, processor := range p.config.All(config.Processor) {
 		var fields map[string]string
-		if processor.kind == kind && processor.config.Decode(&fields) == nil && fields[field] != "" {
+		if processor.Name == kind && config.Decode(processor, &fields) == nil && fields[field] != "" {
 			return strings.ToLower(fields[field])
 		}
 	}

@@ -21,7 +21,7 @@ func uiCommand() command {
 			&cli.StringFlag{Name: "host", Usage: "another host name to answer to, such as a proxy's"}},
 		examples: []string{"ui shop.yaml --address 127.0.0.1:8080"},
 		run: func(c *cli.Context, p *pipeline, _ []string) error {
-			log, err := p.log()
+			logs, err := p.logs()
 			if err != nil {
 				return err
 			}
@@ -32,7 +32,7 @@ func uiCommand() command {
 			}
 			own, _, _ := net.SplitHostPort(address)
 			server := &http.Server{ReadHeaderTimeout: 10 * time.Second,
-				Handler: page.Page{Database: log.Database, Replication: p.origin.Settings().Name, Status: p.status, Hosts: []string{own, c.String("host")}}}
+				Handler: page.Page{Logs: logs, Replication: p.origin.Settings().Name, Status: p.status, Hosts: []string{own, c.String("host")}}}
 			defer context.AfterFunc(c.Context, func() { _ = server.Close() })()
 			fmt.Fprintf(c.App.Writer, "Open http://%s/\n", listener.Addr())
 			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,25 +10,13 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
+	"github.com/varve-cdc/varve/internal/cli/config"
 	"github.com/varve-cdc/varve/internal/cli/report"
-	"github.com/varve-cdc/varve/internal/db/sqldb"
-	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
 	"github.com/varve-cdc/varve/internal/sink/mirror"
-	"github.com/varve-cdc/varve/internal/sink/target"
-)
-
-const (
-	// maxDifferences bounds the keys that are kept, and so the memory.
-	maxDifferences = 100000
-	// A key counts as different once it is, unchanged on both sides, in this many rounds.
-	confirmingRounds = 3
 )
 
 func verifyCommand() command {
@@ -46,53 +33,88 @@ func verifyCommand() command {
 }
 
 func verify(c *cli.Context, p *pipeline, typed string, printer *report.Printer) error {
-	v := &verifier{pipeline: p, wait: c.Duration("wait")}
-	var err error
-	if v.source, err = p.server(); err != nil {
+	source, err := p.server()
+	if err != nil {
 		return err
 	}
-	for _, processor := range p.processors {
-		if slices.Contains([]string{"mapping", "mutation", "bloblang"}, processor.kind) {
-			executor, err := bloblang.Parse(processor.config.Value)
-			if err != nil {
-				return err
-			}
-			v.mappings = append(v.mappings, mapping{executor, processor.kind == "mutation"})
-		}
-	}
-	names, checked, differing := []string{"table", "key", "difference"}, 0, 0
-	for _, v.target = range p.targets {
+	found := &verdict{printer: printer}
+	var verifiers []*verifier
+	for _, output := range p.outputs {
+		v := &verifier{pipeline: p, source: source, target: output.target, wait: c.Duration("wait")}
 		if v.database() == nil {
 			continue
 		}
+		v.mappings, err = mappingsOf(p.config.ProcessorsBefore(output.config))
+		if err != nil {
+			return err
+		}
+		verifiers = append(verifiers, v)
+	}
+	for _, v := range verifiers {
 		tables, err := v.tables(c.Context, typed)
 		if err != nil {
 			return err
 		}
 		for _, table := range tables {
-			found, err := v.settle(c.Context, table)
-			if err != nil {
-				return fmt.Errorf("%s: %w", table, err)
+			if v.isRoutedElsewhere(c.Context, table, verifiers) {
+				fmt.Fprintf(os.Stderr, "%s has never reached %s\n", report.Safe(table.String()), v.target.Place())
+				continue
 			}
-			for _, key := range slices.SortedFunc(maps.Keys(found), func(a, b string) int { return found[a].order - found[b].order }) {
-				if differing++; differing == 1 {
-					printer.Columns(names)
-				}
-				if err := printer.Row(texts(names, table.String(), key, found[key].what)); err != nil {
-					return err
-				}
+			if err := found.add(c.Context, v, table); err != nil {
+				return err
 			}
-			checked++
-			fmt.Fprintf(os.Stderr, "%s in %s: %d rows, %d keys differ, %d have changes on their way\n", report.Safe(table.String()), v.target.Place(), v.rows, len(found), v.excused)
 		}
 	}
 	switch {
-	case checked == 0:
+	case found.tables == 0:
 		return errors.New("there is nothing to verify: the pipeline has stored no table in SQL yet")
-	case differing > 0:
-		return fmt.Errorf("keys that differ: %d. `varve resync CONFIG TABLE` takes a new snapshot", differing)
+	case found.differing > 0:
+		return fmt.Errorf("keys that differ: %d. `varve resync CONFIG TABLE` takes a new snapshot", found.differing)
 	}
 	return nil
+}
+
+// verdict prints the differences, and counts them and the tables.
+type verdict struct {
+	printer           *report.Printer
+	tables, differing int
+}
+
+func (d *verdict) add(ctx context.Context, v *verifier, table event.TableName) error {
+	differences, err := v.settle(ctx, table)
+	if err != nil {
+		return fmt.Errorf("%s: %w", table, err)
+	}
+	columns := []string{"table", "key", "difference"}
+	inOrder := func(a, b string) int { return differences[a].order - differences[b].order }
+	for _, key := range slices.SortedFunc(maps.Keys(differences), inOrder) {
+		if d.differing == 0 {
+			d.printer.Columns(columns)
+		}
+		d.differing++
+		if err := d.printer.Row(texts(columns, table.String(), key, differences[key].what)); err != nil {
+			return err
+		}
+	}
+	d.tables++
+	fmt.Fprintf(os.Stderr, "%s in %s: %d rows, %d keys differ, %d have changes on their way\n",
+		report.Safe(table.String()), v.target.Place(), v.rows, len(differences), v.excused)
+	return nil
+}
+
+// isRoutedElsewhere reports whether this output has never had a table, and another
+// one has. That is what a switch by table does, and no loss.
+func (v *verifier) isRoutedElsewhere(ctx context.Context, table event.TableName, all []*verifier) bool {
+	open := func(v *verifier) error {
+		return v.readTarget(ctx, table, func([]event.Column, []string, func(*history.Ledger) (bool, error)) error { return nil })
+	}
+	if len(all) == 1 {
+		return false
+	}
+	if err := open(v); !history.IsAbsence(err) && !errors.Is(err, mirror.ErrNoCopy) {
+		return false
+	}
+	return slices.ContainsFunc(all, func(other *verifier) bool { return open(other) == nil })
 }
 
 type mapping struct {
@@ -100,221 +122,20 @@ type mapping struct {
 	mutates bool
 }
 
-type verifier struct {
-	*pipeline
-	source   delivery.Server
-	target   delivery.Target
-	mappings []mapping
-	wait     time.Duration
-	// rows and excused are counts of the last round.
-	rows, excused int
-}
-
-type difference struct {
-	what    string
-	version int64
-	order   int
-}
-
-func (v *verifier) database() *sqldb.Database {
-	switch t := v.target.(type) {
-	case *changelog.Target:
-		return &t.Database
-	case *mirror.Target:
-		return &t.Database
-	}
-	return nil
-}
-
-func (v *verifier) stored(ctx context.Context) (delivery.Stored, error) {
-	return v.peek(ctx, v.target, delivery.Replication{Name: v.origin.Settings().Name})
-}
-
-func (v *verifier) tables(ctx context.Context, typed string) (names []event.TableName, err error) {
-	stored, err := v.stored(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if typed != "" {
-		if typed, err = followedTable(v.source, stored, typed); err != nil {
+func mappingsOf(processors []*config.Component) (mappings []mapping, err error) {
+	for _, processor := range processors {
+		if !slices.Contains([]string{"mapping", "mutation", "bloblang"}, processor.Name) {
+			continue
+		}
+		var text string
+		if err := config.Decode(processor, &text); err != nil {
 			return nil, err
 		}
-	}
-	tables, err := v.source.Tables(stored)
-	for _, t := range tables {
-		if typed == "" || typed == t.TableName.String() {
-			names = append(names, t.TableName)
-		}
-	}
-	return names, err
-}
-
-// settle compares until the differences are certain. The target is read later
-// than the source, so a key that was being written can differ once, but not
-// again with the same versions on both sides.
-func (v *verifier) settle(ctx context.Context, table event.TableName) (map[string]difference, error) {
-	suspects, moved, err := v.compare(ctx, table, nil)
-	for round := 1; err == nil && moved && len(suspects) > 0 && round < confirmingRounds; round++ {
-		suspects, moved, err = v.compare(ctx, table, suspects)
-	}
-	return suspects, err
-}
-
-func (v *verifier) compare(ctx context.Context, table event.TableName, suspects map[string]difference) (found map[string]difference, moved bool, err error) {
-	before, err := v.stored(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	var ledger *history.Ledger
-	if err := v.readTarget(ctx, table, func(columns []event.Column, key []string, _ func(*history.Ledger) (bool, error)) error {
-		ledger = history.NewLedger(columns, key)
-		return nil
-	}); err != nil {
-		return nil, false, err
-	}
-	defer ledger.Close()
-	v.rows, v.excused = 0, 0
-	until, err := v.source.Scan(ctx, before, table, func(row event.Image, version int64) error {
-		v.rows++
-		return v.mapped(table, ledger.Key, row, func(row event.Image) error { return ledger.Expect(row, version) })
-	})
-	if err != nil {
-		return nil, false, err
-	}
-	if err := v.catchUp(ctx, table, until, ledger); err != nil {
-		return nil, false, err
-	}
-	whole := false
-	if err := v.readTarget(ctx, table, func(columns []event.Column, _ []string, fill func(*history.Ledger) (bool, error)) (err error) {
-		if !(&event.Table{Columns: columns}).Equal(&event.Table{Columns: ledger.Columns}) {
-			return errors.New("its columns changed during the check. Verify it again")
-		}
-		whole, err = fill(ledger)
-		return err
-	}); err != nil {
-		return nil, false, err
-	}
-	after, err := v.stored(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	found = map[string]difference{}
-	return found, after.CompleteThrough != before.CompleteThrough || after.Split, ledger.Each(func(g *history.Group) error {
-		d := difference{version: g.Version, order: len(found)}
-		switch {
-		case g.Excused:
-			v.excused++
-		case g.Differs() && len(g.Held) < len(g.Expected):
-			if whole {
-				d.what = "missing from the target"
-			}
-		case g.Differs() && len(g.Held) > len(g.Expected):
-			d.what = "not at the source"
-		case g.Differs():
-			d.what = "values differ"
-		case g.Broken && whole && len(v.mappings) == 0:
-			d.what = "a before-image is not the row that the log held"
-		}
-		if d.what != "" && len(found) < maxDifferences {
-			if key := g.Sample.DescribeKey(ledger.Key); suspects == nil || suspects[key].what == d.what && suspects[key].version == d.version {
-				found[key] = d
-			}
-		}
-		return nil
-	})
-}
-
-// catchUp waits until the target has reached a position. If the pipeline is not
-// running, it excuses the keys that the source still has changes for.
-func (v *verifier) catchUp(ctx context.Context, table event.TableName, until string, ledger *history.Ledger) error {
-	for deadline := time.Now().Add(v.wait); ; {
-		running, err := v.source.Running(ctx)
-		if errors.Is(err, delivery.ErrCannotTell) {
-			err = nil // Such a source can be previewed beside a running pipeline.
-		}
-		stored, storedErr := v.stored(ctx)
-		switch {
-		case err != nil || storedErr != nil || stored.Position >= until:
-			return cmp.Or(err, storedErr)
-		case time.Now().After(deadline):
-			return fmt.Errorf("the pipeline has not caught up within %s. Raise --wait", v.wait)
-		case !running:
-			return delivery.Preview(ctx, v.source.Open, stored, until, v.res.Logger(), func(e *event.Event) error {
-				if e.TableName == table && e.Op == event.DDL {
-					return errors.New("the source has a schema change or a TRUNCATE that is not stored yet. Run the pipeline first")
-				}
-				for _, row := range e.AppendLogRows(nil) {
-					if e.TableName == table && e.Op.IsRow() {
-						if err := v.mapped(table, ledger.Key, row.Image, ledger.Excuse); err != nil {
-							return err
-						}
-					}
-				}
-				return nil
-			})
-		}
-		if err := fault.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-// mapped passes a row through the pipeline's mappings. A value that they change
-// is not compared, unless it is needed to find the row.
-func (v *verifier) mapped(table event.TableName, key []string, row event.Image, then func(event.Image) error) (err error) {
-	if len(v.mappings) == 0 {
-		return then(row)
-	}
-	origin := &event.Event{Op: event.Insert, Source: v.origin.Settings().Name, TableName: table, Key: key, After: row}
-	message := service.NewMessage(origin.AppendJSON(nil))
-	for _, m := range v.mappings {
-		apply := message.BloblangQuery
-		if m.mutates {
-			apply = message.BloblangMutate
-		}
-		if message, err = apply(m.Executor); err != nil || message == nil {
-			return err
-		}
-	}
-	body, _ := message.AsBytes() // It never fails.
-	e, err := event.Parse(string(body))
-	if err != nil {
-		return err
-	}
-	for i, name := range e.After.Names {
-		if was, _ := row.Get(name); !was.Equal(e.After.Values[i]) && !slices.Contains(key, name) {
-			e.After.Values[i].Form = event.Unavailable
-		}
-	}
-	return then(e.After)
-}
-
-// readTarget calls read with the table's columns in the target, and what fills a
-// ledger with its rows and says whether those began with a snapshot.
-func (v *verifier) readTarget(ctx context.Context, table event.TableName, read func([]event.Column, []string, func(*history.Ledger) (bool, error)) error) error {
-	name := v.origin.Settings().Name
-	return target.Read(ctx, *v.database(), func(conn sqldb.Conn) error {
-		if _, isCopy := v.target.(*mirror.Target); isCopy {
-			c, err := mirror.Find(ctx, conn, name, table)
-			if err != nil {
-				return err
-			}
-			return read(c.Definition.Columns, c.Key, func(l *history.Ledger) (bool, error) { return v.origin.Settings().Snapshot, c.Scan(ctx, conn, l.Hold) })
-		}
-		t, err := history.Open(ctx, conn, name, table.String())
+		executor, err := bloblang.Parse(text)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		t.Warn = warnOnce()
-		columns, key := t.Columns()
-		if t.Definition != nil {
-			columns = t.Definition.Columns
-		}
-		return read(columns, key, func(l *history.Ledger) (bool, error) {
-			if err := t.CheckSequence(ctx); err != nil {
-				return false, err
-			}
-			return t.Replay(ctx, l)
-		})
-	})
+		mappings = append(mappings, mapping{executor, processor.Name == "mutation"})
+	}
+	return mappings, nil
 }

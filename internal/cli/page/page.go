@@ -18,7 +18,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/sink/target"
+	"github.com/varve-cdc/varve/internal/history/sqlstore"
 )
 
 //go:embed page.html
@@ -26,9 +26,9 @@ var pageHTML string
 
 var layout = template.Must(template.New("").Funcs(template.FuncMap{"comma": humanize.Comma}).Parse(pageHTML))
 
-// Page serves one replication's log.
+// Page serves one replication's logs.
 type Page struct {
-	Database    sqldb.Database
+	Logs        []sqldb.Database
 	Replication string
 	Status      func(context.Context) [][2]string
 	// Hosts lists the names that it answers to, beside loopback's.
@@ -91,19 +91,29 @@ func (p Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'")
 	w.Header().Set("Cache-Control", "no-store")
-	if err := target.Read(r.Context(), p.Database, func(conn sqldb.Conn) error { return v.fill(r.Context(), conn) }); err != nil && !errors.Is(err, errPageFull) {
+	err := v.fill(r.Context(), p.Logs)
+	if err != nil && !errors.Is(err, errPageFull) {
 		v.Error = err.Error()
 	}
 	_ = layout.Execute(w, v) // It fails only if the browser has gone.
 }
 
-func (v *view) fill(ctx context.Context, conn sqldb.Conn) (err error) {
-	if v.Tables, err = history.Tables(ctx, conn, v.Replication); err != nil || len(v.Tables) == 0 {
+func (v *view) fill(ctx context.Context, logs []sqldb.Database) (err error) {
+	v.Tables, err = sqlstore.Tables(ctx, logs, v.Replication)
+	if len(v.Tables) == 0 {
 		return err
 	}
-	if v.Table, err = history.Open(ctx, conn, v.Replication, cmp.Or(v.Query.Get("table"), v.Tables[0].TableName.String())); err != nil {
-		return err
+	if err != nil {
+		v.Notes = append(v.Notes, "Some tables may be missing here: "+err.Error())
 	}
+	chosen := cmp.Or(v.Query.Get("table"), v.Tables[0].TableName.String())
+	return sqlstore.ReadTable(ctx, logs, v.Replication, chosen, func(t *history.Table) error {
+		v.Table = t
+		return v.fillTab(ctx)
+	})
+}
+
+func (v *view) fillTab(ctx context.Context) (err error) {
 	v.Table.Warn = func(note string) {
 		if !slices.Contains(v.Notes, note) {
 			v.Notes = append(v.Notes, note)

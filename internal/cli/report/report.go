@@ -16,7 +16,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // Format is a way to print.
@@ -74,7 +74,7 @@ var formula = regexp.MustCompile(`^\s*[=@+\-]|^[\t\r]`)
 func (p *Printer) Row(row event.Image) error {
 	if p.format == JSON {
 		if list := row.UnavailableNames(); list != nil {
-			row = event.Image{Names: append(slices.Clip(row.Names), changelog.Unavailable), Values: append(slices.Clip(row.Values), event.Value{Text: event.Marshal(list), Form: event.Nested})}
+			row = event.Image{Names: append(slices.Clip(row.Names), logformat.Unavailable), Values: append(slices.Clip(row.Values), event.Value{Text: event.Marshal(list), Form: event.Nested})}
 		}
 		line := row.AppendJSON(p.out.AvailableBuffer())
 		if p.terminal {

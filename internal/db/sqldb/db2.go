@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 )
@@ -237,7 +238,7 @@ func (c *db2Conn) attached(ctx context.Context, table string) ([][]string, error
 		" UNION SELECT CONSTNAME FROM SYSCAT.REFERENCES WHERE REFTABSCHEMA = ? AND REFTABNAME = ?", 1, slices.Repeat([]Arg{Text(c.schema), Text(table)}, 5)...)
 }
 
-func (c *db2Conn) Load(ctx context.Context, table string, columns []Column, rows Rows) error {
+func (c *db2Conn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
 	return inGroups(c.maxParams, columns, rows, func(_ int, group [][]event.Value) error {
 		q, tuples := Statement{Dialect: c}, make([]string, len(group))
 		for i, row := range group {
@@ -252,8 +253,8 @@ func (c *db2Conn) Load(ctx context.Context, table string, columns []Column, rows
 	})
 }
 
-func (c *db2Conn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
-	return c.deleteKeys(ctx, table, key, keys, func(column Column) string {
+func (c *db2Conn) DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error {
+	return c.deleteKeys(ctx, table, key, keys, func(column sqlshape.Column) string {
 		if c.Indexable(column.Type) {
 			return c.Quote(column.Name) + " || '.'"
 		}
@@ -265,7 +266,7 @@ func (c *db2Conn) RenameTable(ctx context.Context, from, to string) error {
 	return c.run(ctx, "RENAME TABLE "+c.Name(from)+" TO "+c.Quote(to))
 }
 
-func (c *db2Conn) AddColumn(ctx context.Context, table string, column Column) error {
+func (c *db2Conn) AddColumn(ctx context.Context, table string, column sqlshape.Column) error {
 	return c.alter(ctx, table, "ADD COLUMN "+c.columnSQL(column))
 }
 
@@ -276,7 +277,7 @@ func (c *db2Conn) DropColumn(ctx context.Context, t Table, column string) error 
 	})
 }
 
-func (c *db2Conn) SetNotNull(ctx context.Context, t Table, _ Column) error {
+func (c *db2Conn) SetNotNull(ctx context.Context, t Table, _ sqlshape.Column) error {
 	return c.DropColumn(ctx, t, "")
 }
 
@@ -289,7 +290,7 @@ func (c *db2Conn) Retype(ctx context.Context, t Table, change Retyping) (bool, e
 	return true, c.DropColumn(ctx, t, "")
 }
 
-func (c *db2Conn) CreateIndex(ctx context.Context, table string, index Index) error {
+func (c *db2Conn) CreateIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
 		return c.standard.CreateIndex(ctx, table, index)
 	}
@@ -298,7 +299,7 @@ func (c *db2Conn) CreateIndex(ctx context.Context, table string, index Index) er
 
 // DropIndex takes one for dropped that Db2 did not make, since another covers it,
 // or that a primary key has taken over.
-func (c *db2Conn) DropIndex(ctx context.Context, table string, index Index) error {
+func (c *db2Conn) DropIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if err := c.standard.DropIndex(ctx, table, index); index.Primary || !HasCode(err, "42704", "42917") {
 		return err
 	}

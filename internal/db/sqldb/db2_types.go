@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/apd/v3"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -97,7 +98,7 @@ func (Db2) Keeps(storage, t event.Type) bool {
 
 // Select implements Dialect. ODBC gives a decimal as a float, and a time in the
 // local zone and to nine digits at most, so these are read as text.
-func (d Db2) Select(c Column) string {
+func (d Db2) Select(c sqlshape.Column) string {
 	switch c.Type.Kind {
 	case event.KindDecimal, event.KindTimestamp, event.KindTimestampTZ:
 		return "CAST(" + d.Quote(c.Name) + " AS CHAR(42))"
@@ -136,7 +137,7 @@ func bindDb2(t *event.Type, v event.Value) driver.Value {
 	case t.Kind == event.KindBinary && v.Text == "":
 		return "" // The ODBC driver gives no bytes as a null pointer.
 	case t.Kind == event.KindDecimal:
-		return Meaning(*t, v).Text
+		return t.Meaning(v).Text
 	case t.Kind == event.KindTimestampTZ:
 		at, _ := time.Parse(time.RFC3339Nano, v.Text)
 		return at.UTC().Format("2006-01-02 15:04:05.999999999")

@@ -212,11 +212,3 @@ func scanValue(t *event.Type, cell driver.Value) event.Value {
 func (c *driverConn) Accepts(context.Context, event.Type, event.Value) (bool, error) {
 	return false, nil
 }
-
-// Meaning returns a stored value as the type that it stands for.
-func Meaning(t event.Type, stored event.Value) event.Value {
-	if v, ok := t.Convert(stored); ok || v.Form == event.Nested {
-		return v
-	}
-	return stored
-}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/spill"
 )
@@ -20,7 +21,7 @@ const (
 
 // deleteKeys is for databases that take 'a' and 'a ' for equal. exactly returns
 // an expression for a text with a full stop appended, which tells them apart.
-func (c *driverConn) deleteKeys(ctx context.Context, table string, key []Column, keys Rows, exactly func(Column) string) error {
+func (c *driverConn) deleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows, exactly func(sqlshape.Column) string) error {
 	return inGroups(keyTests, key, keys, func(_ int, group [][]event.Value) error {
 		q := Statement{Dialect: c.conn}
 		alternatives := make([]string, len(group))
@@ -43,7 +44,7 @@ func (c *driverConn) deleteKeys(ctx context.Context, table string, key []Column,
 }
 
 // inGroups gives as many rows at a time as fit the arguments, at two for a value.
-func inGroups(arguments int, columns []Column, rows Rows, each func(first int, group [][]event.Value) error) error {
+func inGroups(arguments int, columns []sqlshape.Column, rows Rows, each func(first int, group [][]event.Value) error) error {
 	size := max(1, min(matchBatch, arguments/max(1, 2*len(columns))))
 	for first := 0; first < rows.Count; first += size {
 		group := make([][]event.Value, min(size, rows.Count-first))
@@ -61,7 +62,7 @@ func inGroups(arguments int, columns []Column, rows Rows, each func(first int, g
 // DeleteCopies takes out all rows that the database holds to be equal, and puts
 // back those that are to stay. Its equality ignores letter case, trailing blanks
 // and large values, and it has no portable way to delete some of equal rows.
-func (c *driverConn) DeleteCopies(ctx context.Context, t Table, columns []Column, rows Rows, counts []int) (deleted int64, err error) {
+func (c *driverConn) DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (deleted int64, err error) {
 	list, types := SelectAll(c.conn, t.Columns)
 	places := make([]int, len(columns))
 	for i, column := range columns {
@@ -105,7 +106,7 @@ func (c *driverConn) DeleteCopies(ctx context.Context, t Table, columns []Column
 }
 
 // identity is equal for two rows that the columns store alike.
-func identity(columns []Column, value func(int) event.Value) string {
+func identity(columns []sqlshape.Column, value func(int) event.Value) string {
 	var id []byte
 	for i, column := range columns {
 		v := value(i)
@@ -120,7 +121,7 @@ func identity(columns []Column, value func(int) event.Value) string {
 		case t.Padded:
 			v = event.Text(strings.TrimRight(v.Text, " "))
 		default:
-			v = Meaning(t, v)
+			v = t.Meaning(v)
 		}
 		id = append(v.AppendJSON(id), ',')
 	}

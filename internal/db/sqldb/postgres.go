@@ -12,6 +12,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/db/pgtext"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -222,7 +223,7 @@ func (c *postgresConn) Tables(ctx context.Context, only string) (map[string]bool
 
 // unnest returns the rows as one array argument for each column, the call that
 // turns those into the relation u, and each column of u cast to its type.
-func (c *postgresConn) unnest(columns []Column, rows Rows) (args []Arg, from string, casts []string) {
+func (c *postgresConn) unnest(columns []sqlshape.Column, rows Rows) (args []Arg, from string, casts []string) {
 	arrays, values := make([][]byte, len(columns)), make([]event.Value, len(columns))
 	for i := range rows.Count {
 		clear(values)
@@ -244,13 +245,13 @@ func (c *postgresConn) unnest(columns []Column, rows Rows) (args []Arg, from str
 	return args, "ROWS FROM (" + strings.Join(params, ", ") + ") WITH ORDINALITY u(" + strings.Join(names, ", ") + ", n)", casts
 }
 
-func (c *postgresConn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
+func (c *postgresConn) DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error {
 	args, from, casts := c.unnest(key, keys)
 	_, err := c.Exec(ctx, "DELETE FROM "+c.Name(table)+" t USING "+from+" WHERE ("+c.ofT(key)+") = ("+strings.Join(casts, ", ")+")", args...)
 	return err
 }
 
-func (c *postgresConn) ofT(columns []Column) string {
+func (c *postgresConn) ofT(columns []sqlshape.Column) string {
 	names := make([]string, len(columns))
 	for i, column := range columns {
 		names[i] = "t." + c.Quote(column.Name)
@@ -259,16 +260,16 @@ func (c *postgresConn) ofT(columns []Column) string {
 }
 
 // DeleteCopies compares rows as text, which every type has, in one pass.
-func (c *postgresConn) DeleteCopies(ctx context.Context, t Table, columns []Column, rows Rows, counts []int) (int64, error) {
+func (c *postgresConn) DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (int64, error) {
 	table, width := t.Name, len(columns)
-	args, from, casts := c.unnest(append(slices.Clip(columns), Column{Type: pgtext.TypeOf("integer")}), Rows{rows.Count, func(i int, values []event.Value) {
+	args, from, casts := c.unnest(append(slices.Clip(columns), sqlshape.Column{Type: pgtext.TypeOf("integer")}), Rows{rows.Count, func(i int, values []event.Value) {
 		rows.Fill(i, values[:width])
 		values[width] = event.Int(int64(counts[i]))
 	}})
 	// An index, such as a deferrable key's, spares reading the whole table.
 	narrowed := ""
 	for _, index := range t.Indexes {
-		if at := slices.IndexFunc(columns, func(c Column) bool { return c.Name == index.Columns[0] && c.NotNull }); at >= 0 && narrowed == "" {
+		if at := slices.IndexFunc(columns, func(c sqlshape.Column) bool { return c.Name == index.Columns[0] && c.NotNull }); at >= 0 && narrowed == "" {
 			narrowed = " WHERE " + c.ofT(columns[at:at+1]) + " IN (SELECT " + casts[at] + " FROM " + from + ")"
 		}
 	}

@@ -12,13 +12,14 @@ import (
 
 	"github.com/varve-cdc/varve/internal/db/pgclient"
 	"github.com/varve-cdc/varve/internal/db/pgtext"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
 // copyChunk is how much is encoded before it is sent, so that both sides work at once.
 const copyChunk = 32 << 10
 
-func (c *postgresConn) Load(ctx context.Context, table string, columns []Column, rows Rows) error {
+func (c *postgresConn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
 	_, err := c.LoadAll(ctx, []Insertion{{table, columns, rows}})
 	return err
 }
@@ -100,7 +101,7 @@ func writeCopies(socket io.Writer, buffer []byte, all []Insertion) error {
 	return err
 }
 
-func appendCopyRow(buffer []byte, columns []Column, values []event.Value) []byte {
+func appendCopyRow(buffer []byte, columns []sqlshape.Column, values []event.Value) []byte {
 	for i := range values {
 		if i > 0 {
 			buffer = append(buffer, '\t')

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/spill"
 )
@@ -15,7 +16,7 @@ const scratchTable = "varve_rebuilt"
 
 // convert returns a stored value as it is stored after the change.
 func (r *Retyping) convert(stored event.Value) (event.Value, bool) {
-	v, ok := r.To.Convert(Meaning(r.From, stored))
+	v, ok := r.To.Convert(r.From.Meaning(stored))
 	return v, ok && r.Storage.Holds(v) == event.FitYes
 }
 
@@ -66,7 +67,7 @@ func retypeByRebuilding(ctx context.Context, conn rebuilder, t Table, change Ret
 	})
 }
 
-func loadSpilled(ctx context.Context, conn Conn, table string, columns []Column, rows *spill.Rows) error {
+func loadSpilled(ctx context.Context, conn Conn, table string, columns []sqlshape.Column, rows *spill.Rows) error {
 	var page [][]event.Value
 	size := 0
 	flush := func() (err error) {
@@ -120,7 +121,7 @@ func rebuild(ctx context.Context, conn rebuilder, t Table, dropped string, fill 
 		}
 	}
 	if t.KeyIsMark {
-		t.Indexes = append([]Index{{Name: t.Mark, Columns: t.Key.Columns, Primary: true}}, t.Indexes...)
+		t.Indexes = append([]sqlshape.Index{{Name: t.Mark, Columns: t.Key.Columns, Primary: true}}, t.Indexes...)
 	}
 	for i := 0; i < len(t.Indexes) && err == nil; i++ {
 		err = conn.CreateIndex(ctx, t.Name, t.Indexes[i])

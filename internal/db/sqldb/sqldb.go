@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -15,32 +16,17 @@ import (
 // is also a target keeps them out of its own stream.
 const OwnPrefix = "varve_own"
 
-// Column is a column of the target. Its Type comes from Dialect.Storage.
-type Column struct {
-	Name    string     `json:"name"`
-	Type    event.Type `json:"type"`
-	NotNull bool       `json:"not_null,omitempty"`
-}
-
 // Table describes a table of ours.
 type Table struct {
 	Name    string
-	Columns []Column
+	Columns []sqlshape.Column
 	// Mark names the constraint that shows the table to be ours: its primary
 	// key if KeyIsMark, and otherwise a check that always holds.
 	Mark      string
-	Key       Index
+	Key       sqlshape.Index
 	KeyIsMark bool
 	// Indexes are those that were added to it, which a new table has none of.
-	Indexes []Index
-}
-
-// Index is an index or a key.
-type Index struct {
-	Name    string   `json:"name"`
-	Columns []string `json:"columns"`
-	Unique  bool     `json:"unique,omitempty"`
-	Primary bool     `json:"primary,omitempty"`
+	Indexes []sqlshape.Index
 }
 
 const labelDialect = "ascii"
@@ -71,7 +57,7 @@ type Rows struct {
 // Insertion is rows for the columns of a table.
 type Insertion struct {
 	Table   string
-	Columns []Column
+	Columns []sqlshape.Column
 	Rows    Rows
 }
 
@@ -99,7 +85,7 @@ type Dialect interface {
 	Indexable(storage event.Type) bool
 	Quote(name string) string
 	// Select is the expression that reads a column without loss.
-	Select(c Column) string
+	Select(c sqlshape.Column) string
 	// Param is the placeholder for argument i, from 1.
 	Param(i int) string
 	// marker is what stands for an argument, and whether the placeholder is in it.
@@ -139,14 +125,14 @@ type Conn interface {
 	// If only is not empty, no other is listed.
 	Tables(ctx context.Context, only string) (map[string]bool, error)
 
-	Load(ctx context.Context, table string, columns []Column, rows Rows) error
+	Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error
 	// LoadAll loads several tables, without waiting between them where the database
 	// allows that. With an error it returns the index of the one that failed.
 	LoadAll(ctx context.Context, all []Insertion) (failed int, err error)
 	// DeleteKeys deletes the rows that have one of the keys.
-	DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error
+	DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error
 	// DeleteCopies deletes counts[i] rows equal to row i, and returns the total.
-	DeleteCopies(ctx context.Context, t Table, columns []Column, rows Rows, counts []int) (int64, error)
+	DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (int64, error)
 	// Accepts settles whether the type holds a value that event.Type is unsure of.
 	Accepts(ctx context.Context, t event.Type, v event.Value) (bool, error)
 
@@ -154,22 +140,22 @@ type Conn interface {
 	RenameTable(ctx context.Context, from, to string) error
 	DropTable(ctx context.Context, table string) error
 	CopyGrants(ctx context.Context, from, to string) error
-	AddColumn(ctx context.Context, table string, c Column) error
+	AddColumn(ctx context.Context, table string, c sqlshape.Column) error
 	RenameColumn(ctx context.Context, table, from, to string) error
 	// DropColumn and SetNotNull take the table as they are to leave it.
 	DropColumn(ctx context.Context, t Table, column string) error
-	SetNotNull(ctx context.Context, t Table, c Column) error
+	SetNotNull(ctx context.Context, t Table, c sqlshape.Column) error
 	// Retype gives a column that is in no index another type, and reports
 	// false, changing nothing, if that would lose part of a value.
 	Retype(ctx context.Context, t Table, change Retyping) (bool, error)
-	CreateIndex(ctx context.Context, table string, index Index) error
-	DropIndex(ctx context.Context, table string, index Index) error
+	CreateIndex(ctx context.Context, table string, index sqlshape.Index) error
+	DropIndex(ctx context.Context, table string, index sqlshape.Index) error
 }
 
 // Retyping is a column's change of storage type. From and To are the types
 // that the stored values stand for, before and after.
 type Retyping struct {
-	Column   Column
+	Column   sqlshape.Column
 	Storage  event.Type
 	From, To event.Type
 }

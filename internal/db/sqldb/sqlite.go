@@ -15,6 +15,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 )
@@ -139,15 +140,15 @@ func (c *sqliteConn) Tables(ctx context.Context, only string) (map[string]bool, 
 		FROM sqlite_schema WHERE ?1 = '' OR name = ?1 COLLATE NOCASE`, Text(only))
 }
 
-func (c *sqliteConn) Load(ctx context.Context, table string, columns []Column, rows Rows) error {
+func (c *sqliteConn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
 	return c.insert(ctx, c.Name(table), columns, rows, 10)
 }
 
-func (c *sqliteConn) DeleteCopies(ctx context.Context, t Table, columns []Column, rows Rows, counts []int) (int64, error) {
+func (c *sqliteConn) DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (int64, error) {
 	table, width := t.Name, len(columns)
-	scratch, tests := make([]Column, width+1), []string{"1"}
+	scratch, tests := make([]sqlshape.Column, width+1), []string{"1"}
 	for i := range scratch {
-		if scratch[i] = (Column{Name: fmt.Sprint("c", i), Type: c.Storage(Int(0).Type)}); i < width {
+		if scratch[i] = (sqlshape.Column{Name: fmt.Sprint("c", i), Type: c.Storage(Int(0).Type)}); i < width {
 			scratch[i].Type = columns[i].Type
 			tests = append(tests, fmt.Sprintf("t.%s IS g.c%d", c.Quote(columns[i].Name), i))
 		}
@@ -192,16 +193,16 @@ func (c *sqliteConn) CreateTable(ctx context.Context, t Table) error {
 	return c.run(ctx, c.createSQL(t))
 }
 
-func (c *sqliteConn) CreateIndex(ctx context.Context, table string, index Index) error {
+func (c *sqliteConn) CreateIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
 		return c.rebuild(ctx, table, func(t *Table) { t.Key = index }, nil)
 	}
 	return c.standard.CreateIndex(ctx, table, index)
 }
 
-func (c *sqliteConn) DropIndex(ctx context.Context, table string, index Index) error {
+func (c *sqliteConn) DropIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
-		return c.rebuild(ctx, table, func(t *Table) { t.Key = Index{} }, nil)
+		return c.rebuild(ctx, table, func(t *Table) { t.Key = sqlshape.Index{} }, nil)
 	}
 	return c.standard.DropIndex(ctx, table, index)
 }
@@ -267,12 +268,12 @@ func (c *sqliteConn) describe(ctx context.Context, table, definition string) (Ta
 	if err != nil || mark == nil {
 		return Table{}, errors.Join(err, fmt.Errorf("cannot read the definition of %s", table))
 	}
-	t := Table{Mark: mark[1], KeyIsMark: mark[2] != "", Key: Index{Name: "varve_key"}}
+	t := Table{Mark: mark[1], KeyIsMark: mark[2] != "", Key: sqlshape.Index{Name: "varve_key"}}
 	for _, column := range columns {
 		if column[3] != "" || column[4] != "0" {
 			return t, blocked(fmt.Errorf("the column %s of %s has a default or is generated", column[0], table))
 		}
-		t.Columns = append(t.Columns, Column{Name: column[0], Type: event.Type{Native: column[1]}, NotNull: column[2] == "1"})
+		t.Columns = append(t.Columns, sqlshape.Column{Name: column[0], Type: event.Type{Native: column[1]}, NotNull: column[2] == "1"})
 	}
 	key, err := Texts(ctx, c, "SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", 1, Text(table))
 	for _, column := range key {
@@ -283,7 +284,7 @@ func (c *sqliteConn) describe(ctx context.Context, table, definition string) (Ta
 
 // convertInto fills a scratch table with a column's new values, by row id.
 func (c *sqliteConn) convertInto(ctx context.Context, table string, change Retyping) error {
-	columns := []Column{{Name: "id", Type: c.Storage(Int(0).Type)}, {Name: "value", Type: change.Storage}}
+	columns := []sqlshape.Column{{Name: "id", Type: c.Storage(Int(0).Type)}, {Name: "value", Type: change.Storage}}
 	if err := c.run(ctx, "CREATE TEMP TABLE varve_converted (id INTEGER PRIMARY KEY, value "+change.Storage.Native+")"); err != nil {
 		return err
 	}
@@ -303,6 +304,6 @@ func (c *sqliteConn) convertInto(ctx context.Context, table string, change Retyp
 	return errors.Join(err, flush())
 }
 
-func (c *sqliteConn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
+func (c *sqliteConn) DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error {
 	return c.inBatches(ctx, key, keys, 100, "DELETE FROM "+c.Name(table)+" WHERE ", "("+strings.Join(quoteEach(c, Names(key)), " = ? AND ")+" = ?)", " OR ")
 }

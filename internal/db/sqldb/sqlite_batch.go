@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
 // inBatches prepares one statement, with item for each of as many rows as its
 // arguments allow, and runs it until all are written: preparing is what costs.
-func (c *sqliteConn) inBatches(ctx context.Context, columns []Column, rows Rows, most int, head, item, separator string) error {
+func (c *sqliteConn) inBatches(ctx context.Context, columns []sqlshape.Column, rows Rows, most int, head, item, separator string) error {
 	size := max(1, min(most, c.maxParams/max(1, len(columns))))
 	values := make([]event.Value, len(columns))
 	var statement *sql.Stmt
@@ -41,7 +42,7 @@ func (c *sqliteConn) inBatches(ctx context.Context, columns []Column, rows Rows,
 	return ctx.Err()
 }
 
-func (c *sqliteConn) insert(ctx context.Context, quotedTable string, columns []Column, rows Rows, most int) error {
+func (c *sqliteConn) insert(ctx context.Context, quotedTable string, columns []sqlshape.Column, rows Rows, most int) error {
 	return c.inBatches(ctx, columns, rows, most, "INSERT INTO "+quotedTable+" ("+QuoteAll(c.conn, Names(columns))+") VALUES ", "("+repeated("?", ", ", len(columns))+")", ", ")
 }
 

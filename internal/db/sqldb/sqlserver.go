@@ -16,6 +16,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/microsoft/go-mssqldb/msdsn"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 )
@@ -35,7 +36,7 @@ func (SQLServer) Limits() Limits { return Limits{Name: 128, Columns: 1024, OneNu
 func (SQLServer) Quote(name string) string { return "[" + strings.ReplaceAll(name, "]", "]]") + "]" }
 
 // Select implements Dialect.
-func (d SQLServer) Select(c Column) string { return d.Quote(c.Name) }
+func (d SQLServer) Select(c sqlshape.Column) string { return d.Quote(c.Name) }
 
 // Param implements Dialect.
 func (SQLServer) Param(i int) string { return "@p" + strconv.Itoa(i) }
@@ -186,7 +187,7 @@ func (c *sqlServerConn) Tables(ctx context.Context, only string) (map[string]boo
 		FROM sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id WHERE s.name = @p1 AND (@p2 = '' OR LOWER(o.name) = LOWER(@p2))`, Text(c.schema), Text(only))
 }
 
-func (c *sqlServerConn) Load(ctx context.Context, table string, columns []Column, rows Rows) error {
+func (c *sqlServerConn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
 	statement, err := c.prepare(ctx, mssql.CopyIn(c.Name(table), mssql.BulkOptions{KeepNulls: true, CheckConstraints: true, FireTriggers: true}, Names(columns)...))
 	if err != nil {
 		return err
@@ -212,8 +213,10 @@ func (c *sqlServerConn) Load(ctx context.Context, table string, columns []Column
 	return c.fail(err)
 }
 
-func (c *sqlServerConn) DeleteKeys(ctx context.Context, table string, key []Column, keys Rows) error {
-	return c.deleteKeys(ctx, table, key, keys, func(column Column) string { return "CONCAT(" + c.Quote(column.Name) + ", N'.')" + exactCollation })
+func (c *sqlServerConn) DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error {
+	return c.deleteKeys(ctx, table, key, keys, func(column sqlshape.Column) string {
+		return "CONCAT(" + c.Quote(column.Name) + ", N'.')" + exactCollation
+	})
 }
 
 func (c *sqlServerConn) rename(ctx context.Context, quoted, to, kind string) error {
@@ -230,8 +233,8 @@ func (c *sqlServerConn) RenameColumn(ctx context.Context, table, from, to string
 }
 
 // SetNotNull takes our indexes off the column, which would block the change.
-func (c *sqlServerConn) SetNotNull(ctx context.Context, t Table, column Column) error {
-	indexes := slices.DeleteFunc(slices.Clone(t.Indexes), func(index Index) bool { return !slices.Contains(index.Columns, column.Name) })
+func (c *sqlServerConn) SetNotNull(ctx context.Context, t Table, column sqlshape.Column) error {
+	indexes := slices.DeleteFunc(slices.Clone(t.Indexes), func(index sqlshape.Index) bool { return !slices.Contains(index.Columns, column.Name) })
 	for _, index := range indexes {
 		if err := c.DropIndex(ctx, t.Name, index); err != nil {
 			return err
@@ -253,7 +256,7 @@ func (c *sqlServerConn) Retype(ctx context.Context, t Table, change Retyping) (b
 	return retypeByRebuilding(ctx, c, t, change)
 }
 
-func (c *sqlServerConn) DropIndex(ctx context.Context, table string, index Index) error {
+func (c *sqlServerConn) DropIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
 		return c.standard.DropIndex(ctx, table, index)
 	}

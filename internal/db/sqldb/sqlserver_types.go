@@ -164,7 +164,7 @@ func bindSQLServerBulk(t *event.Type, v event.Value) driver.Value {
 	case !v.Known():
 		return nil
 	case t.Kind == event.KindDecimal:
-		return Meaning(*t, v).Text
+		return t.Meaning(v).Text
 	case t.Kind == event.KindUUID:
 		var id mssql.UniqueIdentifier
 		_ = id.Scan(v.Text) // Only a UUID's text fits the type.

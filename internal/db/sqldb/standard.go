@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -17,7 +18,7 @@ func (ansi) Reserved(string) bool         { return false }
 func (ansi) Quote(name string) string     { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 func (ansi) Param(int) string             { return "?" }
 
-func (d ansi) Select(c Column) string { return d.Quote(c.Name) }
+func (d ansi) Select(c sqlshape.Column) string { return d.Quote(c.Name) }
 
 func (ansi) marker(param string, _ Arg) (string, bool) { return param, true }
 
@@ -39,7 +40,7 @@ func (s standard) alter(ctx context.Context, table, action string) error {
 	return s.run(ctx, "ALTER TABLE "+s.conn.Name(table)+" "+action)
 }
 
-func (s standard) columnSQL(c Column) string {
+func (s standard) columnSQL(c sqlshape.Column) string {
 	sql := s.conn.Quote(c.Name) + " " + c.Type.Native
 	if c.NotNull {
 		return sql + " NOT NULL"
@@ -63,7 +64,7 @@ func (s standard) createSQL(t Table) string {
 	return "CREATE TABLE " + s.conn.Name(t.Name) + " (" + strings.Join(parts, ", ") + ")"
 }
 
-func (s standard) primaryKeySQL(key Index) string {
+func (s standard) primaryKeySQL(key sqlshape.Index) string {
 	return "CONSTRAINT " + s.conn.Quote(key.Name) + " PRIMARY KEY (" + QuoteAll(s.conn, key.Columns) + ")"
 }
 
@@ -86,7 +87,7 @@ func (s standard) DropTable(ctx context.Context, table string) error {
 	return s.run(ctx, "DROP TABLE "+s.conn.Name(table))
 }
 
-func (s standard) AddColumn(ctx context.Context, table string, c Column) error {
+func (s standard) AddColumn(ctx context.Context, table string, c sqlshape.Column) error {
 	return s.alter(ctx, table, "ADD "+s.columnSQL(c))
 }
 
@@ -98,7 +99,7 @@ func (s standard) DropColumn(ctx context.Context, t Table, column string) error 
 	return s.alter(ctx, t.Name, "DROP COLUMN "+s.conn.Quote(column))
 }
 
-func (s standard) SetNotNull(ctx context.Context, t Table, c Column) error {
+func (s standard) SetNotNull(ctx context.Context, t Table, c sqlshape.Column) error {
 	verb := "DROP"
 	if c.NotNull {
 		verb = "SET"
@@ -106,14 +107,14 @@ func (s standard) SetNotNull(ctx context.Context, t Table, c Column) error {
 	return s.alter(ctx, t.Name, "ALTER COLUMN "+s.conn.Quote(c.Name)+" "+verb+" NOT NULL")
 }
 
-func (s standard) CreateIndex(ctx context.Context, table string, index Index) error {
+func (s standard) CreateIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
 		return s.alter(ctx, table, "ADD "+s.primaryKeySQL(index))
 	}
 	return s.createIndex(ctx, table, s.conn.Quote(index.Name), index)
 }
 
-func (s standard) createIndex(ctx context.Context, table, name string, index Index) error {
+func (s standard) createIndex(ctx context.Context, table, name string, index sqlshape.Index) error {
 	kind := "INDEX "
 	if index.Unique {
 		kind = "UNIQUE INDEX "
@@ -121,7 +122,7 @@ func (s standard) createIndex(ctx context.Context, table, name string, index Ind
 	return s.run(ctx, "CREATE "+kind+name+" ON "+s.conn.Name(table)+" ("+QuoteAll(s.conn, index.Columns)+")")
 }
 
-func (s standard) DropIndex(ctx context.Context, table string, index Index) error {
+func (s standard) DropIndex(ctx context.Context, table string, index sqlshape.Index) error {
 	if index.Primary {
 		return s.alter(ctx, table, "DROP CONSTRAINT "+s.conn.Quote(index.Name))
 	}
@@ -150,7 +151,7 @@ func quoteEach(d Dialect, names []string) []string {
 }
 
 // SelectAll returns the expressions that read the columns, and their types.
-func SelectAll(d Dialect, columns []Column) (string, []event.Type) {
+func SelectAll(d Dialect, columns []sqlshape.Column) (string, []event.Type) {
 	list, types := make([]string, len(columns)), make([]event.Type, len(columns))
 	for i, c := range columns {
 		list[i], types[i] = d.Select(c), c.Type
@@ -159,7 +160,7 @@ func SelectAll(d Dialect, columns []Column) (string, []event.Type) {
 }
 
 // Names lists the columns' names.
-func Names(columns []Column) []string {
+func Names(columns []sqlshape.Column) []string {
 	names := make([]string, len(columns))
 	for i, c := range columns {
 		names[i] = c.Name

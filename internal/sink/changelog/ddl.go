@@ -8,6 +8,7 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -23,7 +24,7 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 		return err
 	}
 	h, plan := w.byName[e.TableName], evolve.Of(e)
-	if h != nil && h.Live() != nil && h.Live().missing {
+	if h != nil && h.Live() != nil && w.missing[h.Live()] {
 		if c.Type != event.Resync && c.Type != event.DropTable {
 			return w.session.Missing(h.Live().Name, h.TableName)
 		}
@@ -62,7 +63,7 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 
 // carriedFields lists the fields that a table without a definition still has
 // after a change that keeps its rows. No plan can know of them.
-func carriedFields(h *History, change *event.Change) (fields []target.Column) {
+func carriedFields(h *history, change *event.Change) (fields []logformat.Column) {
 	if h.Definition != nil || h.Live() == nil || change.Type != event.RenameColumn && change.Type != event.DropColumn && change.Type != event.RenameTable {
 		return nil
 	}
@@ -96,7 +97,7 @@ func (w *Writer) divergenceFor(withheld *event.Event) *event.Event {
 }
 
 // describeAfter brings the history's own description up to date.
-func (w *Writer) describeAfter(h *History, e *event.Event) {
+func (w *Writer) describeAfter(h *history, e *event.Event) {
 	c := e.Change
 	if c.After != nil {
 		h.redefine(c.After)
@@ -123,7 +124,7 @@ func (w *Writer) describeAfter(h *History, e *event.Event) {
 	}
 }
 
-func (w *Writer) carryOut(ctx context.Context, h *History, e *event.Event, plan []event.Step) error {
+func (w *Writer) carryOut(ctx context.Context, h *history, e *event.Event, plan []event.Step) error {
 	adds := slices.ContainsFunc(plan, func(s event.Step) bool { return s.Action == event.DoAddColumn || s.Action == event.DoCastColumn })
 	if log := h.Live(); log != nil && adds && (w.crowded[log.Mark] || w.outgrows(log, len(h.Layout.Prefixes()))) {
 		return w.continueInNewLog(ctx, h, e)
@@ -145,9 +146,9 @@ func (w *Writer) carryOut(ctx context.Context, h *History, e *event.Event, plan 
 	return w.index(ctx, h)
 }
 
-func (w *Writer) take(ctx context.Context, h *History, e *event.Event, step event.Step) error {
+func (w *Writer) take(ctx context.Context, h *history, e *event.Event, step event.Step) error {
 	column, described := h.Definition.Column(step.Column)
-	onFields := func(act func(editor target.Editor, prefix string, c *target.Column) error) error {
+	onFields := func(act func(editor target.Editor, prefix string, c *logformat.Column) error) error {
 		return w.eachField(ctx, h, step.Column, act)
 	}
 	switch step.Action {
@@ -175,13 +176,13 @@ func (w *Writer) take(ctx context.Context, h *History, e *event.Event, step even
 		if err := w.backUpColumn(ctx, h, step.To, evolve.ColumnDropped); err != nil {
 			return err
 		}
-		return onFields(func(editor target.Editor, prefix string, c *target.Column) error {
+		return onFields(func(editor target.Editor, prefix string, c *logformat.Column) error {
 			return editor.RenameColumn(ctx, c, editor.ColumnName(prefix+step.To, "", c), prefix+step.To)
 		})
 	case event.DoDropColumn:
-		return onFields(func(editor target.Editor, _ string, c *target.Column) error { return editor.DropColumn(ctx, c) })
+		return onFields(func(editor target.Editor, _ string, c *logformat.Column) error { return editor.DropColumn(ctx, c) })
 	case event.DoDropNotNull, event.DoSetNotNull:
-		return onFields(func(editor target.Editor, _ string, c *target.Column) error {
+		return onFields(func(editor target.Editor, _ string, c *logformat.Column) error {
 			done, err := editor.SetNotNull(ctx, c, step.Action == event.DoSetNotNull && h.Layout == event.Rows)
 			if err == nil && !done {
 				w.session.Log.Warnf("The column %s stays nullable in the log of %s, whose history has a NULL in it", c.Name, h.TableName)

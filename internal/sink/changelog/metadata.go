@@ -8,25 +8,28 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/event/schemadiff"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // The tables that replications share, and users may purge.
 var (
-	descriptionLayout = target.Layout{Name: "change_log_ddl_type_to_description", Key: 1, Columns: []sqldb.Column{
-		{Name: "ddl_type", Type: event.Type{Kind: event.KindInt32}}, {Name: "description", Type: target.NameType}}}
-	commitLayout = target.Layout{Name: "change_log_txid_to_commit_timestamp", Key: 2, Columns: []sqldb.Column{
-		{Name: "job_run_id", Type: target.NameType}, {Name: TransactionID, Type: target.IntType}, {Name: CommitTimestamp, Type: target.TimeType}}}
+	descriptionLayout = target.Layout{Name: "change_log_ddl_type_to_description", Key: 1, Columns: []sqlshape.Column{
+		{Name: logformat.DDLType, Type: event.Type{Kind: event.KindInt32}}, {Name: logformat.DDLDescription, Type: target.NameType}}}
+	commitLayout = target.Layout{Name: "change_log_txid_to_commit_timestamp", Key: 2, Columns: []sqlshape.Column{
+		{Name: logformat.RunID, Type: target.NameType}, {Name: logformat.TransactionID, Type: target.IntType}, {Name: logformat.CommitTimestamp, Type: target.TimeType}}}
 )
 
 func ddlLayout(runID string) target.Layout {
-	return target.Layout{Name: "change_log_ddl_" + strings.ToLower(runID), Key: 1, Columns: []sqldb.Column{
-		{Name: "sequence_id", Type: target.IntType}, {Name: "ddl_type", Type: event.Type{Kind: event.KindInt32}},
-		{Name: "ddl_info", Type: target.TextType}, {Name: "ddl_object", Type: target.TextType},
-		{Name: "ddl_timestamp", Type: target.TimeType}, {Name: TransactionID, Type: target.IntType}}}
+	return target.Layout{Name: "change_log_ddl_" + strings.ToLower(runID), Key: 1, Columns: []sqlshape.Column{
+		{Name: logformat.DDLSequence, Type: target.IntType}, {Name: logformat.DDLType, Type: event.Type{Kind: event.KindInt32}},
+		{Name: logformat.DDLInfo, Type: target.TextType}, {Name: logformat.DDLObject, Type: target.TextType},
+		{Name: logformat.DDLTimestamp, Type: target.TimeType}, {Name: logformat.TransactionID, Type: target.IntType}}}
 }
+
+const kindRun = "run"
 
 // run holds what a run counts across its tables, also across processes.
 type run struct {
@@ -64,8 +67,8 @@ func (w *Writer) openMetadata(ctx context.Context) error {
 		return err
 	}
 	for _, p := range positions {
-		var other Counters
-		if p.Output == Output && p.Name != w.session.Name && json.Unmarshal([]byte(p.Counters), &other) == nil && strings.EqualFold(other.RunID, w.counters.RunID) {
+		var other logformat.Counters
+		if p.Output == logformat.Output && p.Name != w.session.Name && json.Unmarshal([]byte(p.Counters), &other) == nil && strings.EqualFold(other.RunID, w.counters.RunID) {
 			return fmt.Errorf("the replication %q already uses the run_id %q in this schema. Choose another run_id", p.Name, other.RunID)
 		}
 	}
@@ -100,12 +103,14 @@ func (w *Writer) recordDDL(ctx context.Context, e *event.Event) error {
 		return err
 	}
 	run.Changes++
-	info := e.Change.SQL
-	if info == "" {
-		info = schemadiff.SQL(e.TableName, e.Change)
+	record := logformat.DDLRecord(w.counters.RunID, run.Changes, e)
+	// The run is in the table's name, and the description in a table of its own.
+	var row []event.Value
+	for _, column := range ddlLayout(w.counters.RunID).Columns {
+		value, _ := record.Get(column.Name)
+		row = append(row, value)
 	}
-	w.ddlRows = append(w.ddlRows, []event.Value{event.Int(run.Changes), event.Int(e.Change.Type.Number()), event.Text(info),
-		event.TextOrNull(e.TableName.String()), Timestamp(e.CommitTime), CountOrNull(e.TransactionID)})
+	w.ddlRows = append(w.ddlRows, row)
 	return nil
 }
 
@@ -136,10 +141,8 @@ func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
 	conn := w.session.Conn
 	t := commitLayout.In(conn)
 	rows := sqldb.Rows{Count: len(w.commits), Fill: func(i int, values []event.Value) {
-		values[0] = event.Text(w.counters.RunID)
-		if values[1] = event.Int(w.commits[i].TransactionID); len(values) > 2 {
-			values[2] = Timestamp(w.commits[i].CommitTime)
-		}
+		// Deleting by key asks for the first two only.
+		copy(values, logformat.CommitRecord(w.counters.RunID, w.commits[i]).Values)
 	}}
 	// Parts that share a transaction each come across it.
 	if w.session.Part != "" {

@@ -6,18 +6,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // start begins a history for the event's table, or takes up the one that ended
 // when a table of that name was dropped.
-func (w *Writer) start(e *event.Event, definition *event.Table) *History {
+func (w *Writer) start(e *event.Event, definition *event.Table) *history {
 	h := w.byName[e.TableName]
 	if h == nil {
-		h = &History{ID: len(w.all) + 1, TableName: e.TableName, Layout: layoutOf(e)}
+		h = &history{History: &logformat.History{ID: len(w.all) + 1, TableName: e.TableName, Layout: layoutOf(e)}}
 		w.all[h.ID], w.byName[e.TableName] = h, h
 	}
 	h.Dropped, h.Diverged, h.Key = false, "", e.Key
@@ -25,15 +26,15 @@ func (w *Writer) start(e *event.Event, definition *event.Table) *History {
 	return h
 }
 
-func (h *History) redefine(definition *event.Table) {
+func (h *history) redefine(definition *event.Table) {
 	if h.Definition = definition; definition != nil {
 		h.Key = definition.Key
 	}
 }
 
-func (w *Writer) edit(ctx context.Context, h *History) target.Editor {
+func (w *Writer) edit(ctx context.Context, h *history) target.Editor {
 	log := h.Logs[len(h.Logs)-1]
-	editor := target.Editor{Session: w.session, Table: &log.Table, Reserved: Roles, BeforeChange: func() error {
+	editor := target.Editor{Session: w.session, Table: &log.Table, Reserved: logformat.Roles, BeforeChange: func() error {
 		w.changed[h.ID] = h
 		err := w.flush(ctx, h)
 		w.failed = log
@@ -47,13 +48,13 @@ func (w *Writer) edit(ctx context.Context, h *History) target.Editor {
 	return editor
 }
 
-func (w *Writer) roleColumn(role string) *target.Column {
+func (w *Writer) roleColumn(role string) *logformat.Column {
 	conn := w.session.Conn
-	return &target.Column{Role: role, Meaning: RoleType(role),
-		Column: sqldb.Column{Name: conn.Fold(role), Type: conn.Storage(RoleType(role))}}
+	return &logformat.Column{Role: role, Meaning: logformat.RoleType(role),
+		Column: sqlshape.Column{Name: conn.Fold(role), Type: conn.Storage(logformat.RoleType(role))}}
 }
 
-func (w *Writer) addRoles(ctx context.Context, h *History, roles ...string) error {
+func (w *Writer) addRoles(ctx context.Context, h *history, roles ...string) error {
 	for _, role := range roles {
 		if h.Live().Role(role) == nil {
 			if err := w.edit(ctx, h).AddRole(ctx, w.roleColumn(role)); err != nil {
@@ -66,13 +67,13 @@ func (w *Writer) addRoles(ctx context.Context, h *History, roles ...string) erro
 
 // createLog makes a new log in the shape of the history's definition or, if it
 // has none, of the event's row.
-func (w *Writer) createLog(ctx context.Context, h *History, e *event.Event) error {
+func (w *Writer) createLog(ctx context.Context, h *history, e *event.Event) error {
 	name, err := w.session.TableName(ctx, h.Definition.PlainName(h.TableName), "", h.TableName.String())
 	if err != nil {
 		return err
 	}
 	identity := fmt.Sprintf("%v %d %d", w.session.Owner, h.ID, len(h.Logs))
-	h.Logs = append(h.Logs, &Log{Table: target.Table{Name: name, Mark: target.Mark(w.session.Conn, identity)}, First: h.last + 1})
+	h.Logs = append(h.Logs, &logformat.Log{Table: logformat.Table{Name: name, Mark: target.Mark(w.session.Conn, identity)}, First: h.last + 1})
 	editor := w.edit(ctx, h)
 	if h.Definition != nil {
 		for _, field := range h.Layout.Fields(h.Definition.Columns...) {
@@ -87,10 +88,10 @@ func (w *Writer) createLog(ctx context.Context, h *History, e *event.Event) erro
 	for _, role := range w.options.Roles {
 		editor.Columns = append(editor.Columns, w.roleColumn(role))
 	}
-	if err := editor.Create(ctx, []string{editor.Role(Sequence).Name}, true); err != nil {
+	if err := editor.Create(ctx, []string{editor.Role(logformat.Sequence).Name}, true); err != nil {
 		return err
 	}
-	if n := len(h.Logs); n > 1 && !h.Logs[n-2].Gone && !h.Logs[n-2].missing {
+	if n := len(h.Logs); n > 1 && !h.Logs[n-2].Gone && !w.missing[h.Logs[n-2]] {
 		if err := w.session.Conn.CopyGrants(ctx, h.Logs[n-2].Name, name); err != nil {
 			return err
 		}
@@ -99,10 +100,10 @@ func (w *Writer) createLog(ctx context.Context, h *History, e *event.Event) erro
 }
 
 // index gives the source's key a plain index. Earlier ones stay, for older rows.
-func (w *Writer) index(ctx context.Context, h *History) error {
+func (w *Writer) index(ctx context.Context, h *history) error {
 	for _, prefix := range h.Layout.Prefixes() {
 		if columns := h.Live().ColumnsOf(prefix, h.Key); columns != nil {
-			if err := w.edit(ctx, h).AddIndex(ctx, sqldb.Index{Columns: columns}); err != nil {
+			if err := w.edit(ctx, h).AddIndex(ctx, sqlshape.Index{Columns: columns}); err != nil {
 				return err
 			}
 		}
@@ -122,7 +123,7 @@ func (w *Writer) backupSuffix(ctx context.Context, tag string) (string, error) {
 	return fmt.Sprintf("_%s_%d", tag, run.Backups), nil
 }
 
-func (w *Writer) backUpLog(ctx context.Context, h *History, tag string) error {
+func (w *Writer) backUpLog(ctx context.Context, h *history, tag string) error {
 	log := h.Live()
 	suffix, err := w.backupSuffix(ctx, tag)
 	if err != nil {
@@ -136,7 +137,7 @@ func (w *Writer) backUpLog(ctx context.Context, h *History, tag string) error {
 	return err
 }
 
-func (w *Writer) dropLog(ctx context.Context, h *History) error {
+func (w *Writer) dropLog(ctx context.Context, h *history) error {
 	log := h.Live()
 	err := w.edit(ctx, h).Drop(ctx)
 	log.Gone = true
@@ -148,7 +149,7 @@ func (w *Writer) dropLog(ctx context.Context, h *History) error {
 func (w *Writer) define(ctx context.Context, e *event.Event) error {
 	h := w.byName[e.TableName]
 	if h != nil && h.Live() != nil {
-		unused := h.last == 0 && len(h.Logs) == 1 && !h.Live().missing
+		unused := h.last == 0 && len(h.Logs) == 1 && !w.missing[h.Live()]
 		switch {
 		case h.Layout == layoutOf(e) && h.Definition.Equal(e.Definition):
 			return nil
@@ -159,7 +160,7 @@ func (w *Writer) define(ctx context.Context, e *event.Event) error {
 			h.Logs, h.Layout = nil, layoutOf(e)
 		case h.Layout != layoutOf(e):
 			return w.wrongLayout(h, layoutOf(e))
-		case h.Live().missing:
+		case w.missing[h.Live()]:
 			return nil // Its next row stops the run, unless a resync comes first.
 		default:
 			h.redefine(e.Definition)
@@ -175,7 +176,7 @@ func (w *Writer) define(ctx context.Context, e *event.Event) error {
 }
 
 // conform gives the log a column of the right type for each of the definition's.
-func (w *Writer) conform(ctx context.Context, h *History, e *event.Event) error {
+func (w *Writer) conform(ctx context.Context, h *history, e *event.Event) error {
 	if h.Definition == nil {
 		return w.index(ctx, h)
 	}
@@ -199,7 +200,7 @@ func (w *Writer) conform(ctx context.Context, h *History, e *event.Event) error 
 
 // addColumn adds a source column's fields. One that is there already, as when a
 // mapping added it first, is kept if it can take the type.
-func (w *Writer) addColumn(ctx context.Context, h *History, column event.Column) error {
+func (w *Writer) addColumn(ctx context.Context, h *history, column event.Column) error {
 	editor := w.edit(ctx, h)
 	fields := h.Layout.Fields(column)
 	if c := editor.Field(fields[0].Name); c != nil && !c.Source.Equal(column.Type) {
@@ -224,7 +225,7 @@ func (w *Writer) addColumn(ctx context.Context, h *History, column event.Column)
 }
 
 // eachField calls act for the log's columns of one source column.
-func (w *Writer) eachField(ctx context.Context, h *History, column string, act func(editor target.Editor, prefix string, c *target.Column) error) error {
+func (w *Writer) eachField(ctx context.Context, h *history, column string, act func(editor target.Editor, prefix string, c *logformat.Column) error) error {
 	editor := w.edit(ctx, h)
 	for _, prefix := range h.Layout.Prefixes() {
 		if c := editor.Field(prefix + column); c != nil {
@@ -236,9 +237,9 @@ func (w *Writer) eachField(ctx context.Context, h *History, column string, act f
 	return nil
 }
 
-func (w *Writer) backUpColumn(ctx context.Context, h *History, column, tag string) error {
+func (w *Writer) backUpColumn(ctx context.Context, h *history, column, tag string) error {
 	var suffix string
-	return w.eachField(ctx, h, column, func(editor target.Editor, _ string, c *target.Column) (err error) {
+	return w.eachField(ctx, h, column, func(editor target.Editor, _ string, c *logformat.Column) (err error) {
 		if suffix == "" {
 			if suffix, err = w.backupSuffix(ctx, tag); err != nil {
 				return err
@@ -253,9 +254,9 @@ func (w *Writer) backUpColumn(ctx context.Context, h *History, column, tag strin
 }
 
 // castColumn leaves the column backed up, and not yet replaced, if the cast would lose anything.
-func (w *Writer) castColumn(ctx context.Context, h *History, column event.Column) error {
+func (w *Writer) castColumn(ctx context.Context, h *history, column event.Column) error {
 	lossless := true
-	err := w.eachField(ctx, h, column.Name, func(editor target.Editor, _ string, c *target.Column) (err error) {
+	err := w.eachField(ctx, h, column.Name, func(editor target.Editor, _ string, c *logformat.Column) (err error) {
 		if lossless {
 			if lossless, err = editor.Retype(ctx, c, column.Type); lossless {
 				c.Source = column.Type

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -24,14 +25,14 @@ func (t *Target) Place() string { return "the log in " + t.Database.Place }
 // Store implements delivery.Target.
 func (t *Target) Store(r delivery.Replication) delivery.Store {
 	writer := &Writer{options: t.Options, crowded: map[string]bool{}}
-	return target.NewStore(t.Database, target.Owner{Replication: r, Output: Output}, writer, t.Log)
+	return target.NewStore(t.Database, target.Owner{Replication: r, Output: logformat.Output}, writer, t.Log)
 }
 
 // Remove ends a replication's use of the target. Its history stays, and can
 // still be read, so its position is only marked as ended.
 func (t *Target) Remove(ctx context.Context, r delivery.Replication) error {
-	return target.Retire(ctx, t.Database, target.Owner{Replication: r, Output: Output}, func(conn sqldb.Conn, own target.Position, last bool) error {
-		var counters Counters
+	return target.Retire(ctx, t.Database, target.Owner{Replication: r, Output: logformat.Output}, func(conn sqldb.Conn, own target.Position, last bool) error {
+		var counters logformat.Counters
 		if err := json.Unmarshal([]byte(own.Counters), &counters); err != nil || !t.Cleanup {
 			return err
 		}

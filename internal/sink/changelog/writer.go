@@ -10,9 +10,11 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -24,52 +26,54 @@ type Options struct {
 	RunID   string
 	Cleanup bool
 	// Changed, if set, is called for each history whose record is about to be stored.
-	Changed func(context.Context, *target.Session, *History) error
+	Changed func(context.Context, *target.Session, *logformat.History) error
 }
 
 // Writer implements target.Writer for a change log.
 type Writer struct {
 	options  Options
 	session  *target.Session
-	counters Counters
-	all      map[int]*History
-	byName   map[event.TableName]*History
+	counters logformat.Counters
+	all      map[int]*history
+	byName   map[event.TableName]*history
 	// crowded holds the logs that a row did not fit into, by their marks, and
 	// failed is the log that could not be written last.
 	crowded map[string]bool
-	failed  *Log
+	failed  *logformat.Log
+	// missing holds the logs that someone else has dropped.
+	missing map[*logformat.Log]bool
 	// outdated holds the histories whose functions an earlier release made.
-	outdated []*History
+	outdated []*history
 	window
 }
 
 // window is what a transaction has yet to write.
 type window struct {
-	waiting  []*History
-	changed  map[int]*History
+	waiting  []*history
+	changed  map[int]*history
 	versions []addedVersion
 	run      *run
 	ddlRows  [][]event.Value
-	// commits holds the first event of each new transaction.
-	commits []*event.Event
+	// commits holds each new transaction.
+	commits []event.Transaction
 	rows    []event.LogRow
 }
 
 type pending struct {
-	Entry
+	logformat.Entry
 	places []int
 }
 
 // Open implements target.Writer.
 func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) error {
-	w.session, w.counters = s, Counters{Sequences: map[int]int64{}}
+	w.session, w.counters = s, logformat.Counters{Sequences: map[int]int64{}}
 	if counters != "" {
 		if err := json.Unmarshal([]byte(counters), &w.counters); err != nil {
 			return target.Damaged(err)
 		}
 	}
 	w.counters.RunID = cmp.Or(w.options.RunID, s.Name)
-	histories, err := Histories(ctx, s.State)
+	histories, err := s.Histories(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,16 +84,21 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 	if err != nil {
 		return err
 	}
-	w.all, w.byName, w.outdated = map[int]*History{}, map[event.TableName]*History{}, nil
-	for _, h := range histories {
+	w.all = map[int]*history{}
+	w.byName = map[event.TableName]*history{}
+	w.missing = map[*logformat.Log]bool{}
+	w.outdated = nil
+	for _, record := range histories {
+		h := &history{History: record, last: w.counters.Sequences[record.ID]}
+		w.all[h.ID] = h
 		if len(h.Functions) > 0 && h.FunctionRevision < FunctionRevision {
 			w.outdated = append(w.outdated, h)
 		}
-		if h.last, w.all[h.ID] = w.counters.Sequences[h.ID], h; !h.Superseded {
+		if !h.Superseded {
 			w.byName[h.TableName] = h
 		}
 		for _, log := range h.Logs {
-			log.missing = !present(log.Name)
+			w.missing[log] = !present(log.Name)
 		}
 	}
 	return w.openMetadata(ctx)
@@ -97,7 +106,7 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 
 // Apply implements target.Writer.
 func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
-	w.window = window{changed: map[int]*History{}}
+	w.window = window{changed: map[int]*history{}}
 	defer func() { w.window = window{} }()
 	for _, h := range w.outdated {
 		w.changed[h.ID] = h
@@ -113,10 +122,10 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	if win.End.Snapshot == nil {
 		w.counters.Unfinished = nil
 	} else if w.counters.Unfinished == nil {
-		w.counters.Unfinished = &Counters{Sequences: map[int]int64{}, Mapped: w.counters.Mapped}
+		w.counters.Unfinished = &logformat.Counters{Sequences: map[int]int64{}, Mapped: w.counters.Mapped}
 	}
-	mapsCommits := slices.Contains(w.options.Roles, TransactionID) && slices.Contains(w.options.Roles, CommitTimestamp) && !win.End.LocalIDs
-	var h *History
+	mapsCommits := logformat.HasCommitRecords(w.options.Roles) && !win.End.LocalIDs
+	var h *history
 	for _, e := range win.Events {
 		var err error
 		switch e.Op {
@@ -136,7 +145,7 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 			return "", err
 		}
 		if mapsCommits && !e.Withheld && e.TransactionID > w.counters.Mapped {
-			w.counters.Mapped, w.commits = e.TransactionID, append(w.commits, e)
+			w.counters.Mapped, w.commits = e.TransactionID, append(w.commits, e.Transaction)
 		}
 	}
 	err := w.finishWindow(ctx)
@@ -147,7 +156,7 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 // someone has dropped the old one.
 func (w *Writer) forgetMissing(resync delivery.Request) {
 	for _, h := range w.all {
-		if log := h.Live(); log != nil && log.missing && resync.Covers(h.TableName) {
+		if log := h.Live(); log != nil && w.missing[log] && resync.Covers(h.TableName) {
 			log.Gone, w.changed[h.ID] = true, h
 		}
 	}
@@ -166,13 +175,13 @@ func (w *Writer) finishWindow(ctx context.Context) error {
 	}
 	records := map[string]string{}
 	// Those that give up a name come before those that take it.
-	for _, h := range slices.SortedFunc(maps.Values(w.changed), func(a, b *History) int { return cmp.Or(len(b.Functions)-len(a.Functions), a.ID-b.ID) }) {
+	for _, h := range slices.SortedFunc(maps.Values(w.changed), func(a, b *history) int { return cmp.Or(len(b.Functions)-len(a.Functions), a.ID-b.ID) }) {
 		if w.options.Changed != nil {
-			if err := w.options.Changed(ctx, w.session, h); err != nil {
+			if err := w.options.Changed(ctx, w.session, h.History); err != nil {
 				return err
 			}
 		}
-		records[h.key()] = event.Marshal(h)
+		records[h.RecordName()] = event.Marshal(h.History)
 	}
 	if err := w.session.Put(ctx, target.KindTable, records); err != nil {
 		return err
@@ -188,8 +197,8 @@ func (w *Writer) abandon(ctx context.Context) error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(before.Sequences)) {
 		h, last := w.all[id], before.Sequences[id]
-		if log := h.Live(); log != nil && !log.missing {
-			sql := "DELETE FROM " + conn.Name(log.Name) + " WHERE " + conn.Quote(log.Role(Sequence).Name) + " > " + conn.Param(1)
+		if log := h.Live(); log != nil && !w.missing[log] {
+			sql := "DELETE FROM " + conn.Name(log.Name) + " WHERE " + conn.Quote(log.Role(logformat.Sequence).Name) + " > " + conn.Param(1)
 			if _, err := conn.Exec(ctx, sql, sqldb.Int(last)); err != nil {
 				return err
 			}
@@ -204,7 +213,7 @@ func (w *Writer) abandon(ctx context.Context) error {
 	return w.unmapAfter(ctx, before.Mapped)
 }
 
-func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*History, error) {
+func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*history, error) {
 	h := w.byName[e.TableName]
 	if h == nil || h.Live() == nil {
 		h = w.start(e, e.Definition)
@@ -214,7 +223,7 @@ func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*History, e
 		w.addVersion(h, e, e.Snapshot)
 	}
 	log := h.Live()
-	if log.missing {
+	if w.missing[log] {
 		return nil, w.session.Missing(log.Name, h.TableName)
 	}
 	if h.last == 0 && h.HasSnapshot != e.Snapshot {
@@ -226,7 +235,7 @@ func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*History, e
 	return h, w.addRoles(ctx, h, w.options.Roles...)
 }
 
-func (w *Writer) addRows(ctx context.Context, h *History, e *event.Event) error {
+func (w *Writer) addRows(ctx context.Context, h *history, e *event.Event) error {
 	if layout := layoutOf(e); layout != h.Layout && (e.Layout != "" || !e.Row.Present()) {
 		return w.wrongLayout(h, layout)
 	}
@@ -240,7 +249,7 @@ func (w *Writer) addRows(ctx context.Context, h *History, e *event.Event) error 
 			}
 		}
 		if row.HasUnavailable() {
-			if err := w.addRoles(ctx, h, Unavailable); err != nil {
+			if err := w.addRoles(ctx, h, logformat.Unavailable); err != nil {
 				return err
 			}
 		}
@@ -248,13 +257,13 @@ func (w *Writer) addRows(ctx context.Context, h *History, e *event.Event) error 
 			w.waiting, h.pending = append(w.waiting, h), make([]pending, 0, h.usual)
 		}
 		h.last++
-		h.pending = append(h.pending, pending{Entry{row, e, h.last}, places})
+		h.pending = append(h.pending, pending{logformat.Entry{LogRow: row, Event: e, Sequence: h.last}, places})
 	}
 	return nil
 }
 
 // admit changes the log for a row that does not fit it as it is.
-func (w *Writer) admit(ctx context.Context, h *History, e *event.Event, row event.Image) ([]int, error) {
+func (w *Writer) admit(ctx context.Context, h *history, e *event.Event, row event.Image) ([]int, error) {
 	log := h.Live()
 	lacking := len(slices.DeleteFunc(slices.Clone(row.Names), func(name string) bool { return log.Field(name) != nil }))
 	if w.outgrows(log, lacking) {
@@ -274,14 +283,14 @@ func (w *Writer) admit(ctx context.Context, h *History, e *event.Event, row even
 	return places, w.index(ctx, h)
 }
 
-func (w *Writer) flush(ctx context.Context, h *History) error {
-	return w.flushAll(ctx, []*History{h}, nil)
+func (w *Writer) flush(ctx context.Context, h *history) error {
+	return w.flushAll(ctx, []*history{h}, nil)
 }
 
 // flushAll writes the rows that wait for the histories' logs, and then more.
-func (w *Writer) flushAll(ctx context.Context, histories []*History, more []sqldb.Insertion) error {
+func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqldb.Insertion) error {
 	var loads []sqldb.Insertion
-	var logs []*Log
+	var logs []*logformat.Log
 	var firsts []*event.Event
 	for _, h := range histories {
 		if len(h.pending) > 0 {
@@ -297,7 +306,7 @@ func (w *Writer) flushAll(ctx context.Context, histories []*History, more []sqld
 	return err
 }
 
-func (w *Writer) takePending(h *History) sqldb.Insertion {
+func (w *Writer) takePending(h *history) sqldb.Insertion {
 	rows := h.pending
 	if before := w.counters.Unfinished; before != nil {
 		if _, known := before.Sequences[h.ID]; !known {
@@ -310,11 +319,11 @@ func (w *Writer) takePending(h *History) sqldb.Insertion {
 		slot int
 		role string
 	}
-	var columns []sqldb.Column
+	var columns []sqlshape.Column
 	var stamps []stamp
 	slots := make([]int, len(log.Columns))
 	for i, c := range log.Columns {
-		isStamp := c.Role == Unavailable || c.Role != "" && slices.Contains(w.options.Roles, c.Role)
+		isStamp := c.Role == logformat.Unavailable || c.Role != "" && slices.Contains(w.options.Roles, c.Role)
 		if isStamp {
 			stamps = append(stamps, stamp{len(columns), c.Role})
 		}
@@ -322,7 +331,7 @@ func (w *Writer) takePending(h *History) sqldb.Insertion {
 			slots[i], columns = len(columns), append(columns, c.Column)
 		}
 	}
-	var stamper Stamps
+	var stamper logformat.Stamps
 	return sqldb.Insertion{Table: log.Name, Columns: columns, Rows: sqldb.Rows{Count: len(rows), Fill: func(i int, values []event.Value) {
 		row := &rows[i]
 		for j, place := range row.places {
@@ -345,17 +354,17 @@ func (w *Writer) Adapt(err error) bool {
 	return true
 }
 
-func hasBackups(log *Log) bool {
-	return slices.ContainsFunc(log.Columns, func(c *target.Column) bool { return c.Field == "" && c.Role == "" })
+func hasBackups(log *logformat.Log) bool {
+	return slices.ContainsFunc(log.Columns, func(c *logformat.Column) bool { return c.Field == "" && c.Role == "" })
 }
 
 // outgrows reports whether more columns would only fit into a new log. One
 // place is kept for the column of unavailable values.
-func (w *Writer) outgrows(log *Log, more int) bool {
+func (w *Writer) outgrows(log *logformat.Log, more int) bool {
 	return more > 0 && len(log.Columns)+more >= w.session.Conn.Limits().Columns && hasBackups(log)
 }
 
-func (w *Writer) continueInNewLog(ctx context.Context, h *History, e *event.Event) error {
+func (w *Writer) continueInNewLog(ctx context.Context, h *history, e *event.Event) error {
 	log := h.Live()
 	if err := w.backUpLog(ctx, h, evolve.Full); err != nil {
 		return err
@@ -370,6 +379,6 @@ func (w *Writer) continueInNewLog(ctx context.Context, h *History, e *event.Even
 
 func layoutOf(e *event.Event) event.Layout { return cmp.Or(e.Layout, event.Rows) }
 
-func (w *Writer) wrongLayout(h *History, layout event.Layout) error {
+func (w *Writer) wrongLayout(h *history, layout event.Layout) error {
 	return fmt.Errorf("the log of %s has the layout %s, and the pipeline now gives the layout %s. Change cdc_expand back, or start a replication with another name and schema", h.TableName, h.Layout, layout)
 }

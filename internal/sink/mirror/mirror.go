@@ -16,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -51,7 +52,7 @@ func (t *Target) Store(r delivery.Replication) delivery.Store {
 type Copy struct {
 	ID     int             `json:"id"`
 	Source event.TableName `json:"source"`
-	target.Table
+	logformat.Table
 	// Definition is nil for events that came without one.
 	Definition    *event.Table `json:"definition,omitempty"`
 	Key           []string     `json:"key,omitempty"`

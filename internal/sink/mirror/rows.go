@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // changes is the net effect of a run of events on one copy. Unlike net changes
@@ -182,7 +184,7 @@ func (w *writer) remove(ctx context.Context, c *Copy, gone []*change, counts []i
 		return nil
 	}
 	fields := c.matched()
-	columns := make([]sqldb.Column, len(fields))
+	columns := make([]sqlshape.Column, len(fields))
 	for i, field := range fields {
 		if c.Field(field) == nil {
 			return nil // No row has had it, so none is there to remove.
@@ -197,7 +199,7 @@ func (w *writer) remove(ctx context.Context, c *Copy, gone []*change, counts []i
 	if c.keyed() {
 		return w.session.Conn.DeleteKeys(ctx, c.Name, columns, rows)
 	}
-	deleted, err := w.session.Conn.DeleteCopies(ctx, c.Describe(), columns, rows, counts)
+	deleted, err := w.session.Conn.DeleteCopies(ctx, target.Describe(&c.Table), columns, rows, counts)
 	for _, count := range counts {
 		deleted -= int64(count)
 	}
@@ -212,7 +214,7 @@ func (w *writer) insert(ctx context.Context, c *Copy, added []*change) error {
 	if len(added) == 0 {
 		return nil
 	}
-	var columns []sqldb.Column
+	var columns []sqlshape.Column
 	slots := make([]int, len(c.Columns))
 	for i, column := range c.Columns {
 		if !column.Gone {

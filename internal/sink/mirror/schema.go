@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
@@ -24,18 +26,18 @@ func (w *writer) edit(ctx context.Context, c *Copy) target.Editor {
 }
 
 // keys lists the source's keys, by their fields.
-func (c *Copy) keys() (keys []sqldb.Index) {
+func (c *Copy) keys() (keys []sqlshape.Index) {
 	if c.Definition != nil {
 		for _, k := range c.Definition.Constraints {
 			if k.Kind != event.Check && len(k.Columns) > 0 {
-				keys = append(keys, sqldb.Index{Columns: k.Columns, Primary: k.Kind == event.PrimaryKey, Unique: k.Kind == event.Unique})
+				keys = append(keys, sqlshape.Index{Columns: k.Columns, Primary: k.Kind == event.PrimaryKey, Unique: k.Kind == event.Unique})
 			}
 		}
 	}
-	if len(c.Key) > 0 && !slices.ContainsFunc(keys, func(k sqldb.Index) bool { return slices.Equal(k.Columns, c.Key) }) {
+	if len(c.Key) > 0 && !slices.ContainsFunc(keys, func(k sqlshape.Index) bool { return slices.Equal(k.Columns, c.Key) }) {
 		// A source that names no constraints has only its primary key to give.
 		primary := c.Definition == nil || c.Definition.DefaultSchema == ""
-		keys = append(keys, sqldb.Index{Columns: c.Key, Primary: primary, Unique: !primary})
+		keys = append(keys, sqlshape.Index{Columns: c.Key, Primary: primary, Unique: !primary})
 	}
 	return keys
 }
@@ -51,7 +53,7 @@ func (c *Copy) redefine(definition *event.Table) {
 }
 
 // wantedKeys lists the indexes that the copy should have now.
-func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqldb.Index) {
+func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqlshape.Index) {
 	for _, key := range c.keys() {
 		// Rows are replaced by this key, so that it cannot be broken.
 		safe := c.keyed() && slices.Equal(key.Columns, c.Key) && (!c.Loose || c.Diverged == "")
@@ -85,7 +87,7 @@ func (w *writer) setKeys(ctx context.Context, c *Copy) error {
 		}
 	}
 	for _, index := range c.Indexes {
-		if !slices.ContainsFunc(wanted, func(key sqldb.Index) bool { return target.SameIndex(key, index) }) {
+		if !slices.ContainsFunc(wanted, func(key sqlshape.Index) bool { return key.Same(index) }) {
 			if err := editor.DropIndex(ctx, index); err != nil {
 				return err
 			}
@@ -107,7 +109,7 @@ func (w *writer) create(ctx context.Context, e *event.Event, definition *event.T
 	}
 	w.counters.LastID++
 	c := &Copy{ID: w.counters.LastID, Source: source, Key: e.Key, DeferrableKey: e.DeferrableKey}
-	c.Table = target.Table{Name: name, Mark: target.Mark(w.session.Conn, fmt.Sprint(w.session.Owner, c.ID))}
+	c.Table = logformat.Table{Name: name, Mark: target.Mark(w.session.Conn, fmt.Sprint(w.session.Owner, c.ID))}
 	c.redefine(definition)
 	w.copies[source] = c
 	editor := w.edit(ctx, c)
@@ -162,7 +164,7 @@ func (c *Copy) hasShapeOf(e *event.Event) bool {
 	case c.Definition != nil || e.Definition != nil:
 		return c.Definition.Equal(e.Definition)
 	}
-	return slices.Equal(c.Key, e.Key) && c.DeferrableKey == e.DeferrableKey && !slices.ContainsFunc(c.Columns, func(column *target.Column) bool {
+	return slices.Equal(c.Key, e.Key) && c.DeferrableKey == e.DeferrableKey && !slices.ContainsFunc(c.Columns, func(column *logformat.Column) bool {
 		value, found := e.Image().Get(column.Field)
 		return !column.Gone && (!found || !column.Meaning.Equal(event.Infer(value)))
 	})
@@ -227,7 +229,7 @@ func (w *writer) conform(ctx context.Context, c *Copy, definition *event.Table) 
 }
 
 // replace adds before it drops, since a table may not be left without columns.
-func (w *writer) replace(ctx context.Context, c *Copy, column *target.Column, field event.Column) error {
+func (w *writer) replace(ctx context.Context, c *Copy, column *logformat.Column, field event.Column) error {
 	w.session.Log.Warnf("The values of %s in %s cannot be converted to %s, so they are NULL until a resync", column.Name, w.session.Database.Qualify(c.Name), field.Type)
 	editor := w.edit(ctx, c)
 	if err := editor.RenameColumn(ctx, column, editor.ColumnName(column.Name, "_old", column), ""); err != nil {

@@ -7,45 +7,13 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
-
-// binding matches the rows of one shape to a table's columns.
-type binding struct {
-	names      []string
-	definition *event.Table
-	// places holds each value's column number. A trusted value has the type
-	// that its column was made for, so it fits unless it is marked unchecked.
-	places  []int
-	columns []*Column
-	trusted []bool
-}
-
-// Fits returns the number of each value's column, if the row can be written as
-// the table is. It is the path that nearly every row takes.
-func (t *Table) Fits(definition *event.Table, row event.Image) []int {
-	b := t.binding
-	if b == nil || b.definition != definition || !event.SameNames(b.names, row.Names) {
-		return nil
-	}
-	for i := range row.Values {
-		if v, c := &row.Values[i], b.columns[i]; !v.Known() && c.NotNull || (v.Unchecked || !b.trusted[i]) && c.fit(*v) != event.FitYes {
-			return nil
-		}
-	}
-	return b.places
-}
-
-func (c *Column) fit(v event.Value) event.Fit {
-	if c.Meaning.Kind == event.KindUnknown {
-		return c.Meaning.Holds(v)
-	}
-	return c.Type.Holds(v)
-}
 
 // Admit changes the table so that it takes the row: a table of ours never
 // refuses one, and never cuts or rounds a value.
 func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout, row event.Image) ([]int, error) {
-	b := &binding{names: row.Names, definition: ev.Definition, places: make([]int, 0, len(row.Names))}
+	b := &logformat.Binding{Names: row.Names, Definition: ev.Definition, Places: make([]int, 0, len(row.Names))}
 	for i, name := range row.Names {
 		field, declared := FieldOf(ev.Definition, layout, name, row.Values[i])
 		c := e.Field(name)
@@ -61,7 +29,9 @@ func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout,
 				return nil, fmt.Errorf("%s: %w", ev.Describe(), err)
 			}
 		}
-		b.places, b.columns, b.trusted = append(b.places, slices.Index(e.Columns, c)), append(b.columns, c), append(b.trusted, trusted)
+		b.Places = append(b.Places, slices.Index(e.Columns, c))
+		b.Columns = append(b.Columns, c)
+		b.Trusted = append(b.Trusted, trusted)
 	}
 	for _, c := range e.Columns {
 		if v, _ := row.Get(c.Field); c.NotNull && c.Field != "" && !v.Known() && (v.Form == event.Null || !e.KeepsUnavailable) {
@@ -71,8 +41,8 @@ func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout,
 			}
 		}
 	}
-	e.binding = b
-	return b.places, nil
+	e.Binding = b
+	return b.Places, nil
 }
 
 // FieldOf describes a row's field, from the definition if that has it.
@@ -95,7 +65,7 @@ func (e Editor) holds(ctx context.Context, storage event.Type, v event.Value) (b
 }
 
 // Widen gives a column a type that holds v, if its own does not.
-func (e Editor) Widen(ctx context.Context, c *Column, v event.Value) error {
+func (e Editor) Widen(ctx context.Context, c *logformat.Column, v event.Value) error {
 	if c.Meaning.Kind != event.KindUnknown || !v.Known() {
 		if ok, err := e.holds(ctx, c.Type, v); ok || err != nil {
 			return err

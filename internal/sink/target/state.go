@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
 // FormatVersion covers the position and state tables and all that is in them.
@@ -45,7 +47,7 @@ var (
 type Layout struct {
 	Name    string
 	Key     int
-	Columns []sqldb.Column
+	Columns []sqlshape.Column
 }
 
 // In returns the table as the dialect has it.
@@ -63,16 +65,16 @@ func (l Layout) In(d sqldb.Dialect) sqldb.Table {
 	return t
 }
 
-var ownerColumns = []sqldb.Column{{Name: "replication", Type: NameType}, {Name: "output", Type: sqldb.Label(8)}, {Name: "part", Type: longName}}
+var ownerColumns = []sqlshape.Column{{Name: "replication", Type: NameType}, {Name: "output", Type: sqldb.Label(8)}, {Name: "part", Type: longName}}
 
 var (
 	positionLayout = Layout{PositionTable, 3, append(slices.Clone(ownerColumns),
-		sqldb.Column{Name: "format_version", Type: IntType}, sqldb.Column{Name: "token", Type: NameType},
-		sqldb.Column{Name: "position", Type: TextType}, sqldb.Column{Name: "complete_through", Type: IntType},
-		sqldb.Column{Name: "checkpoint", Type: TextType}, sqldb.Column{Name: "counters", Type: TextType})}
+		sqlshape.Column{Name: "format_version", Type: IntType}, sqlshape.Column{Name: "token", Type: NameType},
+		sqlshape.Column{Name: "position", Type: TextType}, sqlshape.Column{Name: "complete_through", Type: IntType},
+		sqlshape.Column{Name: "checkpoint", Type: TextType}, sqlshape.Column{Name: "counters", Type: TextType})}
 	stateLayout = Layout{StateTable, 5, append(slices.Clone(ownerColumns),
-		sqldb.Column{Name: "kind", Type: sqldb.Label(8)}, sqldb.Column{Name: "name", Type: NameType},
-		sqldb.Column{Name: "value", Type: TextType})}
+		sqlshape.Column{Name: "kind", Type: sqldb.Label(8)}, sqlshape.Column{Name: "name", Type: NameType},
+		sqlshape.Column{Name: "value", Type: TextType})}
 )
 
 // Owner is whose rows of those tables are meant.
@@ -216,7 +218,7 @@ func (s State) Put(ctx context.Context, kind string, records map[string]string) 
 			if value != "" {
 				value = event.Marshal(name) + "\n" + value
 			}
-			name = "#" + digest(name, 32)
+			name = "#" + logformat.Digest(name, 32)
 		}
 		keys = append(keys, s.ownerValues(event.Text(kind), event.Text(name)))
 		if value != "" {

@@ -6,61 +6,14 @@ import (
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
 )
 
-// Column is a column of a table of ours. Its JSON is a stored format.
-type Column struct {
-	sqldb.Column
-	// Field is the name in events of the values that go into it. A backup has
-	// none, and neither has a column that varve adds, which has a Role instead.
-	Field string `json:"field,omitempty"`
-	Role  string `json:"role,omitempty"`
-	// Meaning is the type that its values stand for, and Source the one that
-	// the source declared, if it did. They differ once it was widened.
-	Meaning event.Type `json:"meaning"`
-	Source  event.Type `json:"source,omitzero"`
-	// Gone columns keep their place, so that the others' numbers last.
-	Gone bool `json:"gone,omitempty"`
-}
-
-// Table is a table of ours. Its JSON is a stored format.
-type Table struct {
-	Name    string    `json:"name"`
-	Mark    string    `json:"mark"`
-	Columns []*Column `json:"columns"`
-	// Primary is a primary key that it has for good, which is then its mark.
-	Primary []string `json:"primary,omitempty"`
-	// Indexes name their columns as the target does.
-	Indexes []sqldb.Index `json:"indexes,omitempty"`
-	// Made counts the indexes ever made, for their names.
-	Made int `json:"made,omitempty"`
-
-	binding *binding
-}
-
-// Field returns the column that takes a field's values, or nil.
-func (t *Table) Field(name string) *Column {
-	return t.find(func(c *Column) bool { return c.Field == name })
-}
-
-// Role returns the column that varve added for a purpose, or nil.
-func (t *Table) Role(role string) *Column {
-	return t.find(func(c *Column) bool { return c.Role == role })
-}
-
-func (t *Table) find(wanted func(*Column) bool) *Column {
-	for _, c := range t.Columns {
-		if !c.Gone && wanted(c) {
-			return c
-		}
-	}
-	return nil
-}
-
-// Describe returns the table as a dialect needs to know it.
-func (t *Table) Describe() sqldb.Table {
-	described := sqldb.Table{Name: t.Name, Mark: t.Mark, KeyIsMark: t.Primary != nil, Key: sqldb.Index{Columns: t.Primary, Primary: true}, Indexes: t.Indexes}
+// Describe returns a table as a dialect needs to know it.
+func Describe(t *logformat.Table) sqldb.Table {
+	described := sqldb.Table{Name: t.Name, Mark: t.Mark, KeyIsMark: t.Primary != nil, Key: sqlshape.Index{Columns: t.Primary, Primary: true}, Indexes: t.Indexes}
 	for _, c := range t.Columns {
 		if !c.Gone {
 			described.Columns = append(described.Columns, c.Column)
@@ -72,7 +25,7 @@ func (t *Table) Describe() sqldb.Table {
 // Editor changes a table, in the target and in its record alike.
 type Editor struct {
 	*Session
-	*Table
+	*logformat.Table
 	// Reserved holds the names that no source column may have here.
 	Reserved []string
 	// Keys holds the fields that will be indexed.
@@ -84,7 +37,7 @@ type Editor struct {
 }
 
 func (e Editor) change(ctx context.Context, what string, act func() error) error {
-	e.binding = nil
+	e.Binding = nil
 	err := e.BeforeChange()
 	if err == nil {
 		err = e.Lock(ctx)
@@ -99,13 +52,13 @@ func (e Editor) change(ctx context.Context, what string, act func() error) error
 }
 
 // ColumnName finds a name that no other column has.
-func (e Editor) ColumnName(base, suffix string, self *Column) string {
+func (e Editor) ColumnName(base, suffix string, self *logformat.Column) string {
 	d := e.Conn
 	if suffix == "" && (d.Reserved(base) || slices.ContainsFunc(e.Reserved, func(name string) bool { return d.Canonical(d.Fold(name)) == d.Canonical(base) })) {
 		suffix = "_source"
 	}
-	name, _ := Fit(base, d.Fold(suffix), base, d.Limits().Name, func(name string) (bool, error) {
-		return e.find(func(c *Column) bool { return c != self && d.Canonical(c.Name) == d.Canonical(name) }) != nil, nil
+	name, _ := logformat.FitName(base, d.Fold(suffix), base, d.Limits().Name, func(name string) (bool, error) {
+		return e.Find(func(c *logformat.Column) bool { return c != self && d.Canonical(c.Name) == d.Canonical(name) }) != nil, nil
 	})
 	return name
 }
@@ -119,9 +72,9 @@ func (e Editor) storage(field string, t event.Type) event.Type {
 
 // Plan appends a column for a field to the record alone. Its type is the
 // source's if declared, and otherwise inferred.
-func (e Editor) Plan(field event.Column, declared bool) *Column {
-	c := &Column{Field: field.Name, Meaning: field.Type}
-	c.Column = sqldb.Column{Name: e.ColumnName(field.Name, "", nil), Type: e.storage(field.Name, field.Type), NotNull: field.NotNull}
+func (e Editor) Plan(field event.Column, declared bool) *logformat.Column {
+	c := &logformat.Column{Field: field.Name, Meaning: field.Type}
+	c.Column = sqlshape.Column{Name: e.ColumnName(field.Name, "", nil), Type: e.storage(field.Name, field.Type), NotNull: field.NotNull}
 	if declared {
 		c.Source = field.Type
 	}
@@ -138,7 +91,7 @@ func (e Editor) Create(ctx context.Context, key []string, permanent bool) error 
 	if permanent {
 		e.Primary = key
 	}
-	t := e.Describe()
+	t := Describe(e.Table)
 	if !permanent && len(key) > 0 {
 		t.Key.Name, t.Key.Columns = e.indexName(), key
 		e.Indexes = append(e.Indexes, t.Key)
@@ -162,7 +115,7 @@ func (e Editor) Drop(ctx context.Context) error {
 }
 
 // Add adds a nullable column for a field.
-func (e Editor) Add(ctx context.Context, field event.Column, declared bool) (c *Column, err error) {
+func (e Editor) Add(ctx context.Context, field event.Column, declared bool) (c *logformat.Column, err error) {
 	field.NotNull = false
 	err = e.change(ctx, "add a column to", func() error {
 		c = e.Plan(field, declared)
@@ -172,7 +125,7 @@ func (e Editor) Add(ctx context.Context, field event.Column, declared bool) (c *
 }
 
 // AddRole adds a column of varve's own.
-func (e Editor) AddRole(ctx context.Context, c *Column) error {
+func (e Editor) AddRole(ctx context.Context, c *logformat.Column) error {
 	return e.change(ctx, "add a column to", func() error {
 		e.Columns = append(e.Columns, c)
 		return e.Conn.AddColumn(ctx, e.Table.Name, c.Column)
@@ -180,7 +133,7 @@ func (e Editor) AddRole(ctx context.Context, c *Column) error {
 }
 
 // RenameColumn gives a column another name, and the field that goes with it.
-func (e Editor) RenameColumn(ctx context.Context, c *Column, name, field string) error {
+func (e Editor) RenameColumn(ctx context.Context, c *logformat.Column, name, field string) error {
 	return e.change(ctx, "rename a column of", func() error {
 		old := c.Name
 		if c.Name, c.Field = name, field; name == old {
@@ -196,24 +149,24 @@ func (e Editor) RenameColumn(ctx context.Context, c *Column, name, field string)
 }
 
 // DropColumn drops a column, and our indexes on it.
-func (e Editor) DropColumn(ctx context.Context, c *Column) error {
+func (e Editor) DropColumn(ctx context.Context, c *logformat.Column) error {
 	if _, err := e.dropIndexesOn(ctx, c); err != nil {
 		return err
 	}
 	return e.change(ctx, "drop a column of", func() error {
 		c.Gone, c.Field = true, ""
-		return e.Conn.DropColumn(ctx, e.Describe(), c.Name)
+		return e.Conn.DropColumn(ctx, Describe(e.Table), c.Name)
 	})
 }
 
 // SetNotNull makes a column nullable or not. It reports false, changing
 // nothing, if the column holds a NULL.
-func (e Editor) SetNotNull(ctx context.Context, c *Column, notNull bool) (bool, error) {
+func (e Editor) SetNotNull(ctx context.Context, c *logformat.Column, notNull bool) (bool, error) {
 	if c.NotNull == notNull {
 		return true, nil
 	}
 	if !notNull {
-		if i := slices.IndexFunc(e.Indexes, func(x sqldb.Index) bool { return x.Primary && slices.Contains(x.Columns, c.Name) }); i >= 0 {
+		if i := slices.IndexFunc(e.Indexes, func(x sqlshape.Index) bool { return x.Primary && slices.Contains(x.Columns, c.Name) }); i >= 0 {
 			if err := e.DropIndex(ctx, e.Indexes[i]); err != nil {
 				return false, err
 			}
@@ -227,23 +180,23 @@ func (e Editor) SetNotNull(ctx context.Context, c *Column, notNull bool) (bool, 
 			}
 		}
 		c.NotNull = notNull
-		return e.Conn.SetNotNull(ctx, e.Describe(), c.Column)
+		return e.Conn.SetNotNull(ctx, Describe(e.Table), c.Column)
 	})
 	return !hasNull, err
 }
 
 // Retype gives a column another type. It reports false, changing nothing, if
 // that would lose part of a stored value.
-func (e Editor) Retype(ctx context.Context, c *Column, to event.Type) (done bool, err error) {
+func (e Editor) Retype(ctx context.Context, c *logformat.Column, to event.Type) (done bool, err error) {
 	change := sqldb.Retyping{Column: c.Column, Storage: e.storage(c.Field, to), From: c.Meaning, To: to}
-	var indexes []sqldb.Index
+	var indexes []sqlshape.Index
 	if change.Storage.Native != c.Type.Native {
 		if indexes, err = e.dropIndexesOn(ctx, c); err != nil {
 			return false, err
 		}
 	}
 	err = e.change(ctx, "change the type of a column of", func() (err error) {
-		if done, err = e.Conn.Retype(ctx, e.Describe(), change); done {
+		if done, err = e.Conn.Retype(ctx, Describe(e.Table), change); done {
 			c.Type, c.Meaning = change.Storage, to
 		}
 		return err
@@ -256,22 +209,14 @@ func (e Editor) Retype(ctx context.Context, c *Column, to event.Type) (done bool
 
 func (e Editor) indexName() string {
 	e.Made++
-	return e.Conn.Fold("varve_index_" + digest(fmt.Sprint(e.Mark, e.Made), 20))
-}
-
-// HasIndex reports whether the table has an index like this one.
-func (t *Table) HasIndex(index sqldb.Index) bool {
-	return slices.ContainsFunc(t.Indexes, func(x sqldb.Index) bool { return SameIndex(x, index) })
-}
-
-// SameIndex compares two indexes, their names aside.
-func SameIndex(a, b sqldb.Index) bool {
-	return a.Unique == b.Unique && a.Primary == b.Primary && slices.Equal(a.Columns, b.Columns)
+	return e.Conn.Fold("varve_index_" + logformat.Digest(fmt.Sprint(e.Mark, e.Made), 20))
 }
 
 // AddIndex makes an index, unless it exists or a column's type allows none.
-func (e Editor) AddIndex(ctx context.Context, index sqldb.Index) error {
-	if e.HasIndex(index) || e.find(func(c *Column) bool { return slices.Contains(index.Columns, c.Name) && !e.Conn.Indexable(c.Type) }) != nil {
+func (e Editor) AddIndex(ctx context.Context, index sqlshape.Index) error {
+	if e.HasIndex(index) || e.Find(func(c *logformat.Column) bool {
+		return slices.Contains(index.Columns, c.Name) && !e.Conn.Indexable(c.Type)
+	}) != nil {
 		return nil
 	}
 	return e.change(ctx, "index", func() error {
@@ -282,33 +227,20 @@ func (e Editor) AddIndex(ctx context.Context, index sqldb.Index) error {
 }
 
 // DropIndex drops one of the table's Indexes.
-func (e Editor) DropIndex(ctx context.Context, index sqldb.Index) error {
+func (e Editor) DropIndex(ctx context.Context, index sqlshape.Index) error {
 	return e.change(ctx, "drop an index of", func() error {
-		e.Indexes = slices.DeleteFunc(slices.Clone(e.Indexes), func(x sqldb.Index) bool { return x.Name == index.Name })
+		e.Indexes = slices.DeleteFunc(slices.Clone(e.Indexes), func(x sqlshape.Index) bool { return x.Name == index.Name })
 		return e.Conn.DropIndex(ctx, e.Table.Name, index)
 	})
 }
 
-func (e Editor) dropIndexesOn(ctx context.Context, c *Column) (dropped []sqldb.Index, err error) {
+func (e Editor) dropIndexesOn(ctx context.Context, c *logformat.Column) (dropped []sqlshape.Index, err error) {
 	for _, index := range e.Indexes {
 		if err == nil && slices.Contains(index.Columns, c.Name) {
 			dropped, err = append(dropped, index), e.DropIndex(ctx, index)
 		}
 	}
 	return dropped, err
-}
-
-// ColumnsOf returns the names of the fields' columns, or nil if one has none.
-func (t *Table) ColumnsOf(prefix string, fields []string) []string {
-	var names []string
-	for _, field := range fields {
-		c := t.Field(prefix + field)
-		if c == nil {
-			return nil
-		}
-		names = append(names, c.Name)
-	}
-	return names
 }
 
 // RenameFor gives the table the name that goes with a source table's.

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -186,7 +187,7 @@ type Column struct {
 // Reading is a query on a change table, without its bounds.
 type Reading struct {
 	// Order is unique, and starts with the commit LSN. Its names are expressions.
-	Order []sqldb.Column
+	Order []sqlshape.Column
 	// Select follows Order in the query's list, with these Types.
 	Select string
 	Types  []event.Type

@@ -19,8 +19,7 @@ type MySQL struct {
 
 // NewMySQL starts a server until the end of the test.
 func NewMySQL(t testing.TB) MySQL {
-	m, dir := MySQL{FreePort(t), os.Getenv("MYSQL_BIN")}, t.TempDir()
-	require.NotEmpty(t, m.bin, "MySQL is not installed: run `make test`, or set MYSQL_BIN")
+	m, dir := MySQL{FreePort(t), Tool(t, "MYSQL_BIN")}, t.TempDir()
 	options := []string{"--no-defaults", "--datadir=" + dir, "--innodb-redo-log-capacity=8M", "--performance-schema=off"}
 	if os.Geteuid() == 0 {
 		options = append(options, "--user=root")

@@ -1,12 +1,9 @@
-package changelog
+package logformat
 
 import (
 	"encoding/csv"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -36,24 +33,6 @@ func RoleType(role string) event.Type {
 		return event.Type{Kind: event.KindText, Length: len(event.UpdateBefore)}
 	}
 	return event.Type{Kind: event.KindText}
-}
-
-const fieldColumns = "columns"
-
-// ColumnsField describes the choice among the Roles.
-func ColumnsField() *service.ConfigField {
-	return service.NewStringListField(fieldColumns).Default([]string{OpType, TransactionID, CommitTimestamp}).
-		LintRule(`root = if this.type() == "string" && !` + event.Marshal(Roles[:6]) + `.contains(this.lowercase().trim()) { [ "columns may hold: ` + strings.Join(Roles[1:6], ", ") + `" ] }`).
-		Description("What a log holds beside the source's columns and `sequence`: any of `optype`, `transaction_id`, `commit_timestamp`, `source_position` and `source_txid`.")
-}
-
-// ParseColumns reads the ColumnsField. The result starts with Sequence.
-func ParseColumns(conf *service.ParsedConfig) ([]string, error) {
-	names, err := conf.FieldStringList(fieldColumns)
-	for i := 0; i < len(names) && err == nil; i++ {
-		names[i], err = event.Choose("an entry of columns", names[i], Roles[:6]...)
-	}
-	return slices.DeleteFunc(slices.Clone(Roles), func(role string) bool { return role != Sequence && !slices.Contains(names, role) }), err
 }
 
 // Entry is one row of a log.
@@ -104,6 +83,17 @@ var opTypes = func() map[event.Op]event.Value {
 	}
 	return types
 }()
+
+var opsByType = func() map[string]event.Op {
+	ops := map[string]event.Op{}
+	for op, opType := range opTypes {
+		ops[opType.Text] = op
+	}
+	return ops
+}()
+
+// OpOf reads a value of the column OpType. It returns "" for one that it does not know.
+func OpOf(opType string) event.Op { return opsByType[opType] }
 
 // CountOrNull is NULL for zero, which no count from 1 has.
 func CountOrNull(n int64) event.Value {

@@ -1,4 +1,4 @@
-package changelog
+package logformat
 
 import (
 	"encoding/json"

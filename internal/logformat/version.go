@@ -1,14 +1,13 @@
-package changelog
+package logformat
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // Version is a table's shape from one point of its history on, and where the
@@ -76,8 +75,8 @@ func restore[T any](previous []T, k kept, middle []T) ([]T, bool) {
 }
 
 // after returns the version as an edit of the one before it.
-func (v Version) after(previous *Version) storedVersion {
-	stored := storedVersion{Version: v, Edit: &edit{}}
+func (v *Version) after(previous *Version) storedVersion {
+	stored := storedVersion{Version: *v, Edit: &edit{}}
 	if v.Definition != nil && previous.Definition != nil {
 		changed := *v.Definition
 		stored.Edit.Columns, changed.Columns = trim(previous.Definition.Columns, changed.Columns)
@@ -102,7 +101,7 @@ func (s *storedVersion) whole(previous *Version) (*Version, error) {
 	if s.Edit == nil {
 		return &v, nil
 	}
-	damaged := target.Damaged(fmt.Errorf("version %d of %s does not follow from the one before it", v.Number, v.TableName))
+	damaged := fmt.Errorf("version %d of %s does not follow from the one before it", v.Number, v.TableName)
 	if previous == nil || previous.Number != v.Number-1 {
 		return nil, damaged
 	}
@@ -123,73 +122,35 @@ func (s *storedVersion) whole(previous *Version) (*Version, error) {
 	return &v, nil
 }
 
-func versionKey(history, number int) string { return fmt.Sprintf("%d/%09d", history, number) }
+// RecordName is what a version of a history is stored under. The names sort as the versions do.
+func (v *Version) RecordName(h *History) string { return fmt.Sprintf("%d/%09d", h.ID, v.Number) }
 
-// ReadVersions reads a history's versions, oldest first.
-func (h *History) ReadVersions(ctx context.Context, state target.State) ([]*Version, error) {
-	records, err := state.Records(ctx, kindVersion, h.key()+"/")
-	if err != nil {
-		return nil, err
+// Encode gives the version as it is stored. previous is the one before it, or nil to store it whole.
+func (v *Version) Encode(previous *Version) string {
+	if previous == nil {
+		return event.Marshal(storedVersion{Version: *v})
 	}
-	stored, err := target.Decode[storedVersion](records)
-	if err != nil {
-		return nil, err
-	}
-	versions := make([]*Version, len(stored))
+	return event.Marshal(v.after(previous))
+}
+
+// DecodeVersions reads all of a history's versions from their records, by name.
+func DecodeVersions(records map[string]string) ([]*Version, error) {
+	versions := make([]*Version, 0, len(records))
 	var previous *Version
-	for i, s := range stored {
-		if versions[i], err = s.whole(previous); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		var stored storedVersion
+		if err := json.Unmarshal([]byte(records[name]), &stored); err != nil {
 			return nil, err
 		}
-		previous = versions[i]
+		v, err := stored.whole(previous)
+		if err != nil {
+			return nil, err
+		}
+		if v.Change != nil {
+			v.Change.RecoverReason()
+		}
+		versions = append(versions, v)
+		previous = v
 	}
 	return versions, nil
-}
-
-func (w *Writer) addVersion(h *History, e *event.Event, empty bool) {
-	h.Versions++
-	v := &Version{Number: h.Versions, First: h.last + 1, TransactionID: e.TransactionID, CommitTime: Timestamp(e.CommitTime).Text,
-		Empty: empty, TableName: h.TableName, Definition: h.Definition, Key: h.Key, Log: len(h.Logs) - 1, Fields: map[string]int{}}
-	if e.Change != nil {
-		v.Change = new(*e.Change)
-		v.Change.Before, v.Change.After = nil, nil
-	}
-	if h.Live() != nil || e.Change.Restarts() {
-		for i, c := range h.Logs[v.Log].Columns {
-			if c.Field != "" {
-				v.Fields[c.Field] = i
-			}
-		}
-	}
-	w.changed[h.ID] = h
-	w.versions = append(w.versions, addedVersion{h, v})
-}
-
-// addedVersion is a version that the window has yet to store.
-type addedVersion struct {
-	history *History
-	*Version
-}
-
-func (w *Writer) storeVersions(ctx context.Context) error {
-	records := map[string]string{}
-	for _, added := range w.versions {
-		h := added.history
-		if h.latest == nil && added.Number > 1 {
-			versions, err := h.ReadVersions(ctx, w.session.State)
-			if err != nil {
-				return err
-			}
-			if len(versions) == added.Number-1 {
-				h.latest = versions[len(versions)-1]
-			}
-		}
-		stored := storedVersion{Version: *added.Version}
-		if h.latest != nil {
-			stored = added.after(h.latest)
-		}
-		records[versionKey(h.ID, added.Number)] = event.Marshal(stored)
-		h.latest = added.Version
-	}
-	return w.session.Put(ctx, kindVersion, records)
 }

@@ -1,0 +1,160 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
+)
+
+// point lies after a row and after a version.
+type point struct {
+	sequence int64
+	version  int
+}
+
+// stamp reads a role of the first row at or after a SEQUENCE. It is NULL if there is none.
+func (t *Table) stamp(ctx context.Context, sequence int64, role string) (event.Value, error) {
+	for i, log := range t.Logs {
+		endsEarlier := i+1 < len(t.Logs) && t.Logs[i+1].First <= sequence
+		if endsEarlier || !t.Readable(log) {
+			continue
+		}
+		column := log.Role(role)
+		if column == nil {
+			return event.Value{}, t.lacks(role)
+		}
+		value, found, err := t.store.FirstFrom(ctx, log, column, sequence)
+		if err == nil && found && !value.Known() {
+			err = t.lacks(role)
+		}
+		if err != nil || found {
+			return value, err
+		}
+	}
+	return event.Value{}, nil
+}
+
+// through finds the last row and version that are within a bound. Both stamps
+// rise with SEQUENCE, so the log's primary key is the only index that it needs.
+func (t *Table) through(ctx context.Context, role string, within func(event.Value) bool) (point, error) {
+	low, high := int64(0), t.Rows
+	for low < high {
+		middle := (low + high + 1) / 2
+		v, err := t.stamp(ctx, middle, role)
+		if err != nil {
+			return point{}, err
+		}
+		if v.Known() && within(v) {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	if low < t.Rows {
+		// A missing row may have been on either side of the bound.
+		next, err := t.stamp(ctx, low+1, logformat.Sequence)
+		if err != nil || next.Int() != low+1 {
+			return point{}, cmp.Or(err, t.purged(low+1, cmp.Or(next.Int(), t.Rows+1)-1))
+		}
+	}
+	p := point{sequence: low}
+	for i, v := range t.All {
+		stamp := logformat.CountOrNull(v.TransactionID)
+		if role == logformat.CommitTimestamp {
+			stamp = event.TextOrNull(v.CommitTime)
+		}
+		if v.First > low+1 || v.First > low && stamp.Known() && !within(stamp) {
+			break
+		}
+		p.version = i
+	}
+	return p, nil
+}
+
+func (t *Table) throughID(ctx context.Context, id int64) (point, error) {
+	return t.through(ctx, logformat.TransactionID, func(v event.Value) bool { return v.Int() <= id })
+}
+
+func (t *Table) throughTime(ctx context.Context, at time.Time) (point, error) {
+	return t.through(ctx, logformat.CommitTimestamp, func(v event.Value) bool { return !parseTime(v.Text).After(at) })
+}
+
+func parseTime(text string) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, text)
+	return at
+}
+
+func (t *Table) end(ctx context.Context) (point, error) {
+	if t.Position.Split {
+		return t.throughID(ctx, t.Position.CompleteThrough)
+	}
+	return point{t.Rows, len(t.All) - 1}, nil
+}
+
+// upTo resolves the end of a range, which is inclusive.
+func (t *Table) upTo(ctx context.Context, w When) (point, error) {
+	end, err := t.end(ctx)
+	switch {
+	case err != nil || w.last:
+		return end, err
+	case w.first:
+		first, err := t.stamp(ctx, 1, logformat.TransactionID)
+		if err != nil || !first.Known() {
+			return end, err
+		}
+		w.id = first.Int()
+	case !w.Time.IsZero():
+		p, err := t.throughTime(ctx, w.Time)
+		if err == nil && p.sequence == 0 && t.startsAfter(w.Time) {
+			err = t.outside(ctx)
+		}
+		return point{min(p.sequence, end.sequence), min(p.version, end.version)}, err
+	}
+	if w.id < 1 || w.id > t.Position.CompleteThrough {
+		return end, t.outside(ctx)
+	}
+	return t.throughID(ctx, w.id)
+}
+
+func (t *Table) startsAfter(at time.Time) bool {
+	return !slices.ContainsFunc(t.All, func(v *logformat.Version) bool { return v.CommitTime != "" && !parseTime(v.CommitTime).After(at) })
+}
+
+// before resolves the start of a range, to the point just ahead of it.
+func (t *Table) before(ctx context.Context, w When) (point, error) {
+	switch {
+	case w.first:
+		return point{}, nil
+	case w.last:
+		end, err := t.end(ctx)
+		if err != nil {
+			return end, err
+		}
+		last, err := t.stamp(ctx, end.sequence, logformat.TransactionID)
+		if err != nil {
+			return end, err
+		}
+		return t.throughID(ctx, last.Int()-1)
+	case !w.Time.IsZero() && t.Position.CommitTime != "" && w.Time.After(parseTime(t.Position.CommitTime)), w.Time.IsZero() && (w.id < 1 || w.id > t.Position.CompleteThrough):
+		return point{}, t.outside(ctx)
+	case w.id > 0:
+		return t.throughID(ctx, w.id-1)
+	}
+	return t.throughTime(ctx, w.Time.Add(-time.Nanosecond))
+}
+
+// outside says what the log covers.
+func (t *Table) outside(ctx context.Context) error {
+	first, _ := t.stamp(ctx, 1, logformat.TransactionID)
+	text := fmt.Sprintf("that is outside the log: for %s it covers the transactions %d to %d", t.TableName, min(max(1, first.Int()), t.Position.CompleteThrough), t.Position.CompleteThrough)
+	if began, _ := t.stamp(ctx, 1, logformat.CommitTimestamp); began.Known() {
+		text += fmt.Sprintf(", committed from %s to %s", began.Text, t.Position.CommitTime)
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,168 @@
+// Package sqlstore reads a log that changelog_sql has stored, for the package history.
+package sqlstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/history"
+	"github.com/varve-cdc/varve/internal/logformat"
+	"github.com/varve-cdc/varve/internal/sink/target"
+)
+
+// Read calls work with a replication's log, in a transaction that only reads.
+func Read(ctx context.Context, database sqldb.Database, replication string, work func(history.Store) error) error {
+	return target.Read(ctx, database, func(conn sqldb.Conn) error { return work(store{conn, replication}) })
+}
+
+// ReadTable calls work with the table that a person means, from the first log that has
+// it. Later logs are not contacted, so their outage does not matter.
+func ReadTable(ctx context.Context, logs []sqldb.Database, replication, typed string, work func(*history.Table) error) error {
+	var absences []error
+	for _, database := range logs {
+		found := false
+		err := Read(ctx, database, replication, func(s history.Store) error {
+			table, err := history.Open(ctx, s, typed)
+			if err != nil {
+				return err
+			}
+			found = true
+			return work(table)
+		})
+		if found || !history.IsAbsence(err) {
+			return err
+		}
+		absences = append(absences, err)
+	}
+	return errors.Join(absences...)
+}
+
+// Tables lists the histories of all logs by name. Of a table that several have, it gives the first.
+// With an error, it still returns those of the logs that could be read.
+func Tables(ctx context.Context, logs []sqldb.Database, replication string) ([]*history.Table, error) {
+	var tables []*history.Table
+	var failures []error
+	for _, database := range logs {
+		failures = append(failures, Read(ctx, database, replication, func(s history.Store) error {
+			more, err := history.Tables(ctx, s)
+			tables = append(tables, more...)
+			return err
+		}))
+	}
+	slices.SortStableFunc(tables, history.ByName)
+	tables = slices.CompactFunc(tables, func(a, b *history.Table) bool { return a.TableName == b.TableName })
+	return tables, errors.Join(failures...)
+}
+
+// store implements history.Store.
+type store struct {
+	conn        sqldb.Conn
+	replication string
+}
+
+func (s store) state(part string) target.State {
+	state := target.State{Conn: s.conn}
+	state.Name = s.replication
+	state.Part = part
+	state.Output = logformat.Output
+	return state
+}
+
+func (s store) Parts(ctx context.Context) (parts []history.Part, err error) {
+	positions, err := target.Positions(ctx, s.conn)
+	if errors.Is(err, sqldb.ErrNoTable) {
+		return nil, history.ErrNoLog
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, position := range positions {
+		if position.Name != s.replication || position.Output != logformat.Output {
+			continue
+		}
+		if err := position.Check(); err != nil {
+			return nil, err
+		}
+		part := history.Part{Name: position.Part, Position: position.Checkpoint}
+		if err := json.Unmarshal([]byte(position.Counters), &part.Counters); err != nil {
+			return nil, target.Damaged(err)
+		}
+		part.Histories, err = s.state(part.Name).Histories(ctx)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+func (s store) Timeline(ctx context.Context, part string, h *logformat.History) (logformat.Timeline, error) {
+	return s.state(part).Timeline(ctx, h)
+}
+
+func (s store) sequenceOf(log *logformat.Log) string {
+	return s.conn.Quote(log.Role(logformat.Sequence).Name)
+}
+
+func (s store) Rows(ctx context.Context, q history.Query, each func([]event.Value) error) error {
+	list := make([]string, len(q.Columns))
+	types := make([]event.Type, len(q.Columns))
+	for i, c := range q.Columns {
+		list[i] = "CAST(NULL AS CHAR(1))"
+		if c != nil && !c.Gone {
+			list[i] = s.conn.Select(c.Column)
+			types[i] = c.Type
+		}
+	}
+	sequence := s.sequenceOf(q.Log)
+	if len(q.AnyOf) > 0 {
+		sequence += " + 0" // The sum keeps the planner off the primary key, and on the index of the source's key.
+	}
+	statement := sqldb.Statement{Dialect: s.conn}
+	where := sequence + " BETWEEN " + statement.Add(sqldb.Int(q.From)) + " AND " + statement.Add(sqldb.Int(q.To))
+	if len(q.AnyOf) > 0 {
+		where += " AND (" + anyOf(&statement, q.AnyOf) + ")"
+	}
+	sql := "SELECT " + strings.Join(list, ", ") + " FROM " + s.conn.Name(q.Log.Name) + " WHERE " + where + " ORDER BY " + sequence
+	return s.conn.Query(ctx, sql, types, each, statement.Args...)
+}
+
+func anyOf(statement *sqldb.Statement, alternatives [][]history.Test) string {
+	conditions := make([]string, len(alternatives))
+	for i, tests := range alternatives {
+		var columns []string
+		var values []sqldb.Arg
+		for _, test := range tests {
+			columns = append(columns, test.Column.Name)
+			values = append(values, sqldb.Arg{Type: test.Column.Type, Value: test.Value})
+		}
+		conditions[i] = statement.Equal(" AND ", columns, values...)
+	}
+	return strings.Join(conditions, " OR ")
+}
+
+func (s store) FirstFrom(ctx context.Context, log *logformat.Log, column *logformat.Column, from int64) (value event.Value, found bool, err error) {
+	sequence := s.sequenceOf(log)
+	sql := "SELECT " + s.conn.Select(column.Column) + " FROM " + s.conn.Name(log.Name) +
+		" WHERE " + sequence + " >= " + s.conn.Param(1) + " ORDER BY " + sequence
+	err = s.conn.Query(ctx, s.conn.Limit(sql, 1), []event.Type{column.Type}, func(row []event.Value) error {
+		value, found = row[0], true
+		return nil
+	}, sqldb.Int(from))
+	return value, found, err
+}
+
+func (s store) Extent(ctx context.Context, log *logformat.Log) (extent history.Extent, err error) {
+	sequence := s.sequenceOf(log)
+	sql := "SELECT count(*), min(" + sequence + "), max(" + sequence + ") FROM " + s.conn.Name(log.Name)
+	err = s.conn.Query(ctx, sql, slices.Repeat([]event.Type{{Kind: event.KindInt64}}, 3), func(row []event.Value) error {
+		extent = history.Extent{Count: row[0].Int(), First: row[1].Int(), Last: row[2].Int()}
+		return nil
+	})
+	return extent, err
+}

@@ -1,0 +1,51 @@
+package history
+
+import (
+	"context"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
+)
+
+// Store is one replication's stored log, as of one moment. It is all that this
+// package needs of a target.
+type Store interface {
+	// Parts lists what has a position of its own. It returns ErrNoLog for a target that holds nothing of varve's.
+	Parts(ctx context.Context) ([]Part, error)
+	// Timeline reads the versions of one of a part's histories. It leaves Rows to the caller.
+	Timeline(ctx context.Context, part string, h *logformat.History) (logformat.Timeline, error)
+	// Rows calls each with the values of the rows that a query asks for, in the order of their SEQUENCE.
+	Rows(ctx context.Context, q Query, each func(values []event.Value) error) error
+	// FirstFrom reads a column of the log's first row at or after a SEQUENCE.
+	FirstFrom(ctx context.Context, log *logformat.Log, column *logformat.Column, sequence int64) (value event.Value, found bool, err error)
+	// Extent counts a log's rows.
+	Extent(ctx context.Context, log *logformat.Log) (Extent, error)
+}
+
+// Part is a position with the histories that it covers.
+type Part struct {
+	Name      string
+	Position  delivery.Checkpoint
+	Counters  logformat.Counters
+	Histories []*logformat.History
+}
+
+// Query asks for the rows of a log between two SEQUENCEs, both included.
+type Query struct {
+	Log      *logformat.Log
+	From, To int64
+	// Columns may hold nil and Gone ones, which read as NULL.
+	Columns []*logformat.Column
+	// AnyOf, unless empty, keeps the rows that pass all tests of one of its entries.
+	AnyOf [][]Test
+}
+
+// Test is passed by a row whose column has the value.
+type Test struct {
+	Column *logformat.Column
+	Value  event.Value
+}
+
+// Extent is how many rows a log holds, and their lowest and highest SEQUENCE.
+type Extent struct{ Count, First, Last int64 }

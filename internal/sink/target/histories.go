@@ -1,0 +1,57 @@
+package target
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/varve-cdc/varve/internal/logformat"
+)
+
+// KindVersion is the kind of the records that hold a history's versions.
+const KindVersion = "version"
+
+// Histories reads the owner's histories.
+func (s State) Histories(ctx context.Context) ([]*logformat.History, error) {
+	records, err := s.Records(ctx, KindTable, "")
+	if err != nil {
+		return nil, err
+	}
+	return Decode[logformat.History](records)
+}
+
+// Versions reads a history's versions, oldest first.
+func (s State) Versions(ctx context.Context, h *logformat.History) ([]*logformat.Version, error) {
+	records, err := s.Records(ctx, KindVersion, h.RecordName()+"/")
+	if err != nil {
+		return nil, err
+	}
+	versions, err := logformat.DecodeVersions(records)
+	if err != nil {
+		return nil, Damaged(err)
+	}
+	return versions, nil
+}
+
+// Timeline reads a history's versions, and finds out which of its logs exist. It leaves Rows to the caller.
+func (s State) Timeline(ctx context.Context, h *logformat.History) (logformat.Timeline, error) {
+	timeline := logformat.Timeline{History: h}
+	versions, err := s.Versions(ctx, h)
+	if err != nil {
+		return timeline, err
+	}
+	if len(versions) == 0 {
+		return timeline, Damaged(fmt.Errorf("%s has no versions", h.TableName))
+	}
+	// Not every target shows one moment, and a later version's rows are not counted.
+	timeline.All = versions[:min(len(versions), h.Versions)]
+	for _, log := range h.Logs {
+		found, err := s.Conn.Tables(ctx, log.Name)
+		if err != nil {
+			return timeline, err
+		}
+		if !found[s.Conn.Canonical(log.Name)] {
+			timeline.Missing = append(timeline.Missing, log)
+		}
+	}
+	return timeline, nil
+}

@@ -1,0 +1,35 @@
+package release
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/varve-cdc/varve/tests/internal/rig"
+)
+
+// A model that passes proves little unless it fails on an engine that is wrong.
+func TestTheDeliveryModelFindsPlantedFaults(t *testing.T) {
+	t.Parallel()
+	for name, plant := range map[string]struct{ file, right, wrong, finding string }{
+		"repeats are stored":        {"arrange.go", "if inOneWrite {", "if inOneWrite || true {", "and should hold"},
+		"halves keep arrival order": {"arrange.go", "slices.Compare(a.rank, b.rank)", "0", "and should hold"},
+		"a buffer is trusted":       {"deliver.go", "s.Pipeline.Vouch(s.outputs)", "error(nil)", "and should hold"},
+		"the source is told first":  {"deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)", "the source was told"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, path := t.TempDir(), filepath.Join(rig.Root(), "internal/delivery", plant.file)
+			require.Contains(t, rig.Read(t, path), plant.right)
+			planted := rig.Write(t, filepath.Join(dir, plant.file), strings.ReplaceAll(rig.Read(t, path), plant.right, plant.wrong))
+			overlay, err := json.Marshal(map[string]map[string]string{"Replace": {path: planted}})
+			require.NoError(t, err)
+			model := rig.In(t, rig.Root(), nil, "go", "test", "-vet=off", "-overlay", rig.Write(t, filepath.Join(dir, "overlay.json"), string(overlay)),
+				"./internal/delivery", "-run", "EveryStore|NoPosition", "-failfast", "-rapid.shrinktime=1ms")
+			model.Patience = 3
+			model.Fails(t, plant.finding)
+		})
+	}
+}
