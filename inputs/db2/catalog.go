@@ -25,7 +25,11 @@ type catalog struct {
 }
 
 var luw = catalog{
-	tables: "SELECT TABSCHEMA AS S, TABNAME AS T, " + asText("ALTER_TIME") + " AS ALTERED, " + asText("CREATE_TIME") + " AS BORN, DATACAPTURE, REMARKS FROM SYSCAT.TABLES WHERE TYPE = 'T'",
+	tables: "SELECT TABSCHEMA AS S, TABNAME AS T, " + asText(
+		"ALTER_TIME",
+	) + " AS ALTERED, " + asText(
+		"CREATE_TIME",
+	) + " AS BORN, DATACAPTURE, REMARKS FROM SYSCAT.TABLES WHERE TYPE = 'T'",
 	columns: `SELECT TABSCHEMA AS S, TABNAME AS T, COLNAME AS NAME, COLNO AS NUM, TYPENAME AS KIND, LENGTH AS LEN, SCALE, NULLS AS NULLABLE,
 		CASE WHEN CODEPAGE = 0 THEN 1 ELSE 0 END AS BITS FROM SYSCAT.COLUMNS`,
 	keys: `SELECT i.TABSCHEMA AS S, i.TABNAME AS T, i.INDNAME AS NAME, i.UNIQUERULE, k.COLNAME AS COL, k.COLSEQ AS NUM FROM SYSCAT.INDEXES i
@@ -34,7 +38,11 @@ var luw = catalog{
 }
 
 var zos = catalog{
-	tables: "SELECT CREATOR AS S, NAME AS T, " + asText("ALTEREDTS") + " AS ALTERED, " + asText("CREATEDTS") + " AS BORN, DATACAPTURE, REMARKS FROM SYSIBM.SYSTABLES WHERE TYPE = 'T'",
+	tables: "SELECT CREATOR AS S, NAME AS T, " + asText(
+		"ALTEREDTS",
+	) + " AS ALTERED, " + asText(
+		"CREATEDTS",
+	) + " AS BORN, DATACAPTURE, REMARKS FROM SYSIBM.SYSTABLES WHERE TYPE = 'T'",
 	columns: `SELECT TBCREATOR AS S, TBNAME AS T, NAME, COLNO AS NUM, COLTYPE AS KIND, LENGTH AS LEN, SCALE, NULLS AS NULLABLE,
 		CASE WHEN FOREIGNKEY = 'B' THEN 1 ELSE 0 END AS BITS FROM SYSIBM.SYSCOLUMNS`,
 	keys: `SELECT i.TBCREATOR AS S, i.TBNAME AS T, i.NAME, i.UNIQUERULE, k.COLNAME AS COL, k.COLSEQ AS NUM FROM SYSIBM.SYSINDEXES i
@@ -72,7 +80,9 @@ func spell(name string, length, scale int64, bits bool) string {
 
 // registrations is the register's rows r for tables, with their change-data tables x.
 func (d *database) registrations() string {
-	return d.control("REGISTER") + " r JOIN (" + d.tables + ") x ON x.S = r.CD_OWNER AND x.T = r.CD_TABLE WHERE r.GLOBAL_RECORD = 'N' AND r.SOURCE_VIEW_QUAL = 0"
+	return d.control(
+		"REGISTER",
+	) + " r JOIN (" + d.tables + ") x ON x.S = r.CD_OWNER AND x.T = r.CD_TABLE WHERE r.GLOBAL_RECORD = 'N' AND r.SOURCE_VIEW_QUAL = 0"
 }
 
 type registration struct {
@@ -89,18 +99,31 @@ func (d *database) Survey(ctx context.Context, only string, _ poll.LSN, wanted f
 	if err != nil {
 		return nil, err
 	}
-	byID, changeData := map[string]*poll.Table{}, map[string]bool{}
+	byID := map[string]*poll.Table{}
+	changeData := map[string]bool{}
 	add := func(row []event.Value) *poll.Table {
-		t := &poll.Table{TableName: event.TableName{Schema: trimmed(row[0]), Table: trimmed(row[1])}, DefaultSchema: trimmed(home[0]), Gone: true, DeferrableKeys: true}
-		if t.ID = qualified(t.Schema, t.Table); byID[t.ID] == nil && (only == "" || only == t.ID) && wanted(t) {
+		t := &poll.Table{
+			TableName:      event.TableName{Schema: trimmed(row[0]), Table: trimmed(row[1])},
+			DefaultSchema:  trimmed(home[0]),
+			Gone:           true,
+			DeferrableKeys: true,
+		}
+		t.ID = qualified(t.Schema, t.Table)
+		if byID[t.ID] == nil && (only == "" || only == t.ID) && wanted(t) {
 			byID[t.ID], tables = t, append(tables, t)
 		}
 		return byID[t.ID]
 	}
 	var all []registration
-	err = d.each(ctx, "SELECT r.SOURCE_OWNER, r.SOURCE_TABLE, r.CD_OWNER, r.CD_TABLE, r.CD_OLD_SYNCHPOINT, r.STATE, r.CD_NEW_SYNCHPOINT, x.ALTERED, r.BEFORE_IMG_PREFIX, r.CHG_UPD_TO_DEL_INS FROM "+d.registrations(),
+	err = d.each(ctx, "SELECT r.SOURCE_OWNER, r.SOURCE_TABLE, r.CD_OWNER, r.CD_TABLE, r.CD_OLD_SYNCHPOINT, r.STATE, "+
+		"r.CD_NEW_SYNCHPOINT, x.ALTERED, r.BEFORE_IMG_PREFIX, r.CHG_UPD_TO_DEL_INS FROM "+d.registrations(),
 		[]event.Type{text, text, text, text, binary, text, binary, text, text, text}, func(row []event.Value) {
-			c := &poll.Capture{ID: qualified(trimmed(row[2]), trimmed(row[3])), Floor: floorOf(row[4], row[5]), Newest: poll.ParseLSN(row[6]), Version: row[7].Text}
+			c := &poll.Capture{
+				ID:      qualified(trimmed(row[2]), trimmed(row[3])),
+				Floor:   floorOf(row[4], row[5]),
+				Newest:  poll.ParseLSN(row[6]),
+				Version: row[7].Text,
+			}
 			changeData[c.ID] = true
 			if t := add(row); t != nil {
 				t.Captures, all = []*poll.Capture{c}, append(all, registration{t, c, trimmed(row[8]), row[9].Text == "Y"})
@@ -109,16 +132,23 @@ func (d *database) Survey(ctx context.Context, only string, _ poll.LSN, wanted f
 	if err != nil {
 		return nil, err
 	}
-	err = d.each(ctx, "SELECT S, T, REMARKS, BORN, DATACAPTURE FROM ("+d.tables+") x WHERE S NOT IN ('SYSIBM', 'SYSTOOLS')", slices.Repeat([]event.Type{text}, 5), func(row []event.Value) {
-		isOurs := strings.HasPrefix(strings.ToLower(row[2].Text), sqldb.OwnPrefix) || strings.HasPrefix(row[1].Text, "IBMSNAP_") || strings.HasPrefix(row[1].Text, "IBMQREP_")
-		if !isOurs && !changeData[qualified(trimmed(row[0]), trimmed(row[1]))] {
-			if t := add(row); t != nil {
-				if t.Gone, t.Born = false, trimmed(row[3]); len(t.Captures) > 0 && row[4].Text != "Y" && row[4].Text != "L" {
-					t.Unfit = "its changes are not logged for Capture. Run ALTER TABLE " + t.ID + " DATA CAPTURE CHANGES"
+	err = d.each(
+		ctx,
+		"SELECT S, T, REMARKS, BORN, DATACAPTURE FROM ("+d.tables+") x WHERE S NOT IN ('SYSIBM', 'SYSTOOLS')",
+		slices.Repeat([]event.Type{text}, 5),
+		func(row []event.Value) {
+			isOurs := strings.HasPrefix(strings.ToLower(row[2].Text), sqldb.OwnPrefix) || strings.HasPrefix(row[1].Text, "IBMSNAP_") ||
+				strings.HasPrefix(row[1].Text, "IBMQREP_")
+			if !isOurs && !changeData[qualified(trimmed(row[0]), trimmed(row[1]))] {
+				if t := add(row); t != nil {
+					t.Gone, t.Born = false, trimmed(row[3])
+					if len(t.Captures) > 0 && row[4].Text != "Y" && row[4].Text != "L" {
+						t.Unfit = "its changes are not logged for Capture. Run ALTER TABLE " + t.ID + " DATA CAPTURE CHANGES"
+					}
 				}
 			}
-		}
-	})
+		},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +169,8 @@ func (d *database) each(ctx context.Context, sql string, types []event.Type, eac
 // readColumns reads the tables' keys, and returns their columns and those of
 // their change-data tables. One that is not captured has no Declared.
 func (d *database) readColumns(ctx context.Context, tables []*poll.Table, byID map[string]*poll.Table) (map[string][]event.Column, error) {
-	columns, q := map[string][]event.Column{}, sqldb.Statement{Dialect: d.conn}
+	columns := map[string][]event.Column{}
+	q := sqldb.Statement{Dialect: d.conn}
 	schemas := []string{"''"}
 	for _, t := range tables {
 		if !slices.Contains(q.Args, sqldb.Text(t.Schema)) {
@@ -147,23 +178,35 @@ func (d *database) readColumns(ctx context.Context, tables []*poll.Table, byID m
 		}
 	}
 	filter := " x WHERE (S IN (" + strings.Join(schemas, ", ") + ") OR S IN (SELECT CD_OWNER FROM " + d.control("REGISTER") + "))"
-	err := d.each(ctx, "SELECT S, T, NAME, KIND, LEN, SCALE, NULLABLE, BITS FROM ("+d.columns+")"+filter+" ORDER BY NUM", []event.Type{text, text, text, text, number, number, text, number}, func(row []event.Value) {
-		id, declared := qualified(trimmed(row[0]), trimmed(row[1])), spell(trimmed(row[3]), row[4].Int(), row[5].Int(), row[7].Int() == 1)
-		columns[id] = append(columns[id], event.Column{Name: row[2].Text, Type: sqldb.Db2Type(declared), Declared: declared, NotNull: row[6].Text == "N"})
-	}, q.Args...)
+	err := d.each(
+		ctx,
+		"SELECT S, T, NAME, KIND, LEN, SCALE, NULLABLE, BITS FROM ("+d.columns+")"+filter+" ORDER BY NUM",
+		[]event.Type{text, text, text, text, number, number, text, number},
+		func(row []event.Value) {
+			id := qualified(trimmed(row[0]), trimmed(row[1]))
+			declared := spell(trimmed(row[3]), row[4].Int(), row[5].Int(), row[7].Int() == 1)
+			columns[id] = append(columns[id], event.Column{Name: row[2].Text, Type: sqldb.Db2Type(declared), Declared: declared, NotNull: row[6].Text == "N"})
+		},
+		q.Args...)
 	if err != nil {
 		return nil, err
 	}
-	return columns, d.each(ctx, "SELECT S, T, NAME, UNIQUERULE, COL FROM ("+d.keys+")"+filter+" ORDER BY S, T, NAME, NUM", slices.Repeat([]event.Type{text}, 5), func(row []event.Value) {
-		if t := byID[qualified(trimmed(row[0]), trimmed(row[1]))]; t != nil {
-			t.AddKeyColumn(row[2].Text, row[3].Text == "P", row[4].Text)
-		}
-	}, q.Args...)
+	return columns, d.each(
+		ctx,
+		"SELECT S, T, NAME, UNIQUERULE, COL FROM ("+d.keys+")"+filter+" ORDER BY S, T, NAME, NUM",
+		slices.Repeat([]event.Type{text}, 5),
+		func(row []event.Value) {
+			if t := byID[qualified(trimmed(row[0]), trimmed(row[1]))]; t != nil {
+				t.AddKeyColumn(row[2].Text, row[3].Text == "P", row[4].Text)
+			}
+		},
+		q.Args...)
 }
 
 // describe fills in a capture from the columns of its table and of its change-data table.
 func (r registration) describe(d *database, source, stored []event.Column) {
-	table, changeData := &event.Table{Columns: source}, &event.Table{Columns: stored}
+	table := &event.Table{Columns: source}
+	changeData := &event.Table{Columns: stored}
 	for _, c := range stored {
 		now, exists := table.Column(c.Name)
 		bare, prefixed := strings.CutPrefix(c.Name, r.prefix)
@@ -185,13 +228,16 @@ func (r registration) describe(d *database, source, stored []event.Column) {
 		if _, captured := changeData.Column(c.Name); c.Declared == "" {
 			r.Notices = append(r.Notices, fmt.Sprintf("The column %s of %s is left out: Capture does not store values of its type", c.Name, r.TableName))
 		} else if !captured {
-			r.Notices = append(r.Notices, fmt.Sprintf("The column %s of %s is not captured, and is left out. To follow it, run ALTER TABLE %s ADD COLUMN %s %s, and reinitialize Capture",
+			r.Notices = append(r.Notices, fmt.Sprintf("The column %s of %s is not captured, and is left out. "+
+				"To follow it, run ALTER TABLE %s ADD COLUMN %s %s, and reinitialize Capture",
 				c.Name, r.TableName, r.capture.ID, d.conn.Quote(c.Name), c.Declared))
 		}
 	}
 	// Keys are checked at a statement's end, so only a whole old row says which row it was.
 	if !r.split && slices.ContainsFunc(r.capture.Columns, func(c poll.Column) bool { return c.Before == "" && !c.Dropped }) {
-		r.Unfit = fmt.Sprintf("its updates are captured without the whole old row. Run UPDATE %s SET CHG_UPD_TO_DEL_INS = 'Y' WHERE SOURCE_OWNER = %s AND SOURCE_TABLE = %s, and reinitialize Capture",
+		r.Unfit = fmt.Sprintf("its updates are captured without the whole old row. "+
+			"Run UPDATE %s SET CHG_UPD_TO_DEL_INS = 'Y' WHERE SOURCE_OWNER = %s AND SOURCE_TABLE = %s, "+
+			"and reinitialize Capture",
 			d.control("REGISTER"), literal(r.Schema), literal(r.Table.Table))
 	}
 }

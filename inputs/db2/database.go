@@ -43,7 +43,8 @@ type database struct {
 func (d *database) Conn() sqldb.Conn { return d.conn }
 
 func (d *database) Close() {
-	if d.conn.Close(); d.confirmer != nil {
+	d.conn.Close()
+	if d.confirmer != nil {
 		d.confirmer.Close()
 	}
 }
@@ -67,10 +68,13 @@ func (d *database) End(ctx context.Context) (end poll.End, err error) {
 	if err != nil {
 		return end, err
 	}
-	if end.LSN, end.Wall = max(poll.ParseLSN(row[0]), poll.ParseLSN(row[1])), row[2].Text; end.LSN == "" {
+	end.LSN = max(poll.ParseLSN(row[0]), poll.ParseLSN(row[1]))
+	end.Wall = row[2].Text
+	if end.LSN == "" {
 		return end, fault.Transient(fmt.Errorf("the Capture program has never run. Start it: asncap capture_server=DATABASE capture_schema=%s", d.schema))
 	}
-	if end.Now, end.Offset, err = d.clock(ctx); err != nil {
+	end.Now, end.Offset, err = d.clock(ctx)
+	if err != nil {
 		return end, err
 	}
 	told, err := d.told(ctx)
@@ -79,7 +83,12 @@ func (d *database) End(ctx context.Context) (end poll.End, err error) {
 }
 
 func (d *database) clock(ctx context.Context) (now time.Time, offset time.Duration, err error) {
-	row, err := sqldb.Row(ctx, d.conn, "SELECT "+asText("CURRENT TIMESTAMP")+", CAST(CURRENT TIMEZONE AS INTEGER) FROM SYSIBM.SYSDUMMY1", []event.Type{wall, number})
+	row, err := sqldb.Row(
+		ctx,
+		d.conn,
+		"SELECT "+asText("CURRENT TIMESTAMP")+", CAST(CURRENT TIMEZONE AS INTEGER) FROM SYSIBM.SYSDUMMY1",
+		[]event.Type{wall, number},
+	)
 	// The zone's digits are hhmmss.
 	offset = time.Duration(row[1].Int()/10000)*time.Hour + time.Duration(row[1].Int()/100%100)*time.Minute
 	now, _ = time.Parse(wall.Kind.TimeLayout(), row[0].Text)
@@ -101,9 +110,11 @@ func (d *database) Continues(ctx context.Context, trace string, stored poll.LSN)
 	case err != nil:
 		return err
 	case told < poll.LSN(trace) || told != "" && stored != "" && len(told) != len(stored):
-		return fault.Gap(fmt.Sprintf("IBMSNAP_PRUNE_SET has lost the progress of the Apply qualifier %s: the source was restored from a backup, is another server, or the replication was removed", d.qualifier))
+		return fault.Gap(fmt.Sprintf("IBMSNAP_PRUNE_SET has lost the progress of the Apply qualifier %s: "+
+			"the source was restored from a backup, is another server, or the replication was removed", d.qualifier))
 	case told > stored:
-		return fault.Gap(fmt.Sprintf("IBMSNAP_PRUNE_SET shows that the Apply qualifier %s has delivered changes which the target lacks, and they may be pruned: "+
+		return fault.Gap(fmt.Sprintf("IBMSNAP_PRUNE_SET shows that the Apply qualifier %s has delivered changes which the target lacks, "+
+			"and they may be pruned: "+
 			"the target is new, or was restored from a backup. A second target needs a replication with a name of its own", d.qualifier))
 	}
 	return nil
@@ -114,12 +125,18 @@ func (d *database) Confirm(ctx context.Context, stored poll.LSN) (err error) {
 		return nil
 	}
 	if d.confirmer == nil {
-		if d.confirmer, err = d.server.Connect(ctx, true); err != nil {
+		d.confirmer, err = d.server.Connect(ctx, true)
+		if err != nil {
 			return err
 		}
 	}
-	updated, err := d.confirmer.Exec(ctx, "UPDATE "+d.control("PRUNE_SET")+" SET SYNCHPOINT = ?, SYNCHTIME = CURRENT TIMESTAMP WHERE "+ours+" AND SYNCHPOINT < ?",
-		stored.Arg(), sqldb.Text(d.qualifier), stored.Arg())
+	updated, err := d.confirmer.Exec(
+		ctx,
+		"UPDATE "+d.control("PRUNE_SET")+" SET SYNCHPOINT = ?, SYNCHTIME = CURRENT TIMESTAMP WHERE "+ours+" AND SYNCHPOINT < ?",
+		stored.Arg(),
+		sqldb.Text(d.qualifier),
+		stored.Arg(),
+	)
 	if updated > 0 {
 		d.confirmed = stored
 	}
@@ -128,8 +145,15 @@ func (d *database) Confirm(ctx context.Context, stored poll.LSN) (err error) {
 
 // signal commits a row that Capture will stamp with its commit's LSN.
 func (d *database) signal(ctx context.Context, kind, subtype, input string) error {
-	_, err := d.conn.Exec(ctx, "INSERT INTO "+d.control("SIGNAL")+" (SIGNAL_TIME, SIGNAL_TYPE, SIGNAL_SUBTYPE, SIGNAL_INPUT_IN, SIGNAL_STATE) VALUES (CURRENT TIMESTAMP, ?, ?, ?, 'P')",
-		sqldb.Text(kind), sqldb.Text(subtype), sqldb.Text(input))
+	_, err := d.conn.Exec(
+		ctx,
+		"INSERT INTO "+d.control(
+			"SIGNAL",
+		)+" (SIGNAL_TIME, SIGNAL_TYPE, SIGNAL_SUBTYPE, SIGNAL_INPUT_IN, SIGNAL_STATE) VALUES (CURRENT TIMESTAMP, ?, ?, ?, 'P')",
+		sqldb.Text(kind),
+		sqldb.Text(subtype),
+		sqldb.Text(input),
+	)
 	return err
 }
 
@@ -176,21 +200,40 @@ func (d *database) Attach(ctx context.Context, tables []*poll.Table) error {
 	if err != nil {
 		return err
 	}
-	zero, qualifier := poll.LSN(strings.Repeat("0", len(end.LSN))).Arg(), sqldb.Text(d.qualifier)
+	zero := poll.LSN(strings.Repeat("0", len(end.LSN))).Arg()
+	qualifier := sqldb.Text(d.qualifier)
 	set, err := sqldb.Texts(ctx, d.conn, "SELECT SET_NAME FROM "+d.control("PRUNE_SET")+" WHERE "+ours, 1, qualifier)
 	if err == nil && len(set) == 0 {
-		_, err = d.conn.Exec(ctx, "INSERT INTO "+d.control("PRUNE_SET")+" (TARGET_SERVER, SET_NAME, APPLY_QUAL, SYNCHPOINT) VALUES ('VARVE', 'VARVE', ?, ?)", qualifier, zero)
+		_, err = d.conn.Exec(
+			ctx,
+			"INSERT INTO "+d.control("PRUNE_SET")+" (TARGET_SERVER, SET_NAME, APPLY_QUAL, SYNCHPOINT) VALUES ('VARVE', 'VARVE', ?, ?)",
+			qualifier,
+			zero,
+		)
 	}
 	if err != nil {
 		return err
 	}
-	mappings, err := sqldb.Texts(ctx, d.conn, "SELECT MAP_ID, SOURCE_OWNER, SOURCE_TABLE, CASE WHEN "+ours+" THEN 1 ELSE 0 END, CASE WHEN SYNCHPOINT > ? THEN 1 ELSE 0 END FROM "+d.control("PRUNCNTL"), 5, qualifier, zero)
-	last, known, started := 0, map[string]string{}, map[string]bool{}
+	mappings, err := sqldb.Texts(
+		ctx,
+		d.conn,
+		"SELECT MAP_ID, SOURCE_OWNER, SOURCE_TABLE, CASE WHEN "+ours+" THEN 1 ELSE 0 END, CASE WHEN SYNCHPOINT > ? THEN 1 ELSE 0 END FROM "+d.control(
+			"PRUNCNTL",
+		),
+		5,
+		qualifier,
+		zero,
+	)
+	last := 0
+	known := map[string]string{}
+	started := map[string]bool{}
 	for _, m := range mappings {
 		id, _ := strconv.Atoi(strings.TrimSpace(m[0]))
-		if last = max(last, id); m[3] == "1" {
+		last = max(last, id)
+		if m[3] == "1" {
 			name := qualified(strings.TrimRight(m[1], " "), strings.TrimRight(m[2], " "))
-			known[name], started[name] = m[0], m[4] == "1"
+			known[name] = m[0]
+			started[name] = m[4] == "1"
 		}
 	}
 	signalled := false
@@ -198,7 +241,8 @@ func (d *database) Attach(ctx context.Context, tables []*poll.Table) error {
 		if err != nil || started[t.ID] && t.Captures[0].Floor != "" {
 			continue
 		}
-		if signalled = true; known[t.ID] == "" {
+		signalled = true
+		if known[t.ID] == "" {
 			last++
 			known[t.ID] = strconv.Itoa(last)
 			_, err = d.conn.Exec(ctx, "INSERT INTO "+d.control("PRUNCNTL")+` (TARGET_SERVER, SET_NAME, CNTL_SERVER, TARGET_STRUCTURE, APPLY_QUAL, MAP_ID,
@@ -207,7 +251,12 @@ func (d *database) Attach(ctx context.Context, tables []*poll.Table) error {
 				FROM `+d.control("REGISTER")+" WHERE "+registered, qualifier, sqldb.Text(known[t.ID]), sqldb.Text(t.Schema), sqldb.Text(t.Table))
 		}
 		if err == nil {
-			_, err = d.conn.Exec(ctx, "UPDATE "+d.control("PRUNCNTL")+" SET SYNCHPOINT = ?, SYNCHTIME = CURRENT TIMESTAMP WHERE MAP_ID = ?", zero, sqldb.Text(known[t.ID]))
+			_, err = d.conn.Exec(
+				ctx,
+				"UPDATE "+d.control("PRUNCNTL")+" SET SYNCHPOINT = ?, SYNCHTIME = CURRENT TIMESTAMP WHERE MAP_ID = ?",
+				zero,
+				sqldb.Text(known[t.ID]),
+			)
 		}
 		if err == nil {
 			err = d.signal(ctx, "CMD", "CAPSTART", known[t.ID])

@@ -28,7 +28,8 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Beta().Categories("Services").
 		Summary("Reads the row and schema changes of Db2 from SQL Replication's change-data tables.").
-		Description("The Capture program must be running. The input takes the place of an Apply program: it signals Capture, and reports its progress so that rows are pruned only once they are stored.").
+		Description("The Capture program must be running. The input takes the place of an Apply program: " +
+			"it signals Capture, and reports its progress so that rows are pruned only once they are stored.").
 		Field(service.NewStringField(fieldDSN).Secret().Example("db2://varve@db.example.com:50001/SHOP?Security=SSL").
 			Description("The source, as a URL. Its parameters are passed on as CLI keywords.")).
 		Fields(poll.Fields()...).
@@ -47,7 +48,8 @@ func parse(conf *service.ParsedConfig, res *service.Resources) (delivery.Origin,
 	var address sqldb.Address
 	configured := database{qualifier: qualifierOf(in.Settings().Name), catalog: luw}
 	for field, into := range map[string]*string{fieldDSN: &address.DSN, fieldDriver: &address.Driver, fieldControl: &configured.schema} {
-		if *into, err = conf.FieldString(field); err != nil {
+		*into, err = conf.FieldString(field)
+		if err != nil {
 			return nil, err
 		}
 	}

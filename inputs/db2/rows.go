@@ -17,7 +17,8 @@ func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column
 	list := []string{"t.IBMSNAP_OPERATION", "u.IBMSNAP_UOWID", asText("u.IBMSNAP_LOGMARKER")}
 	types := []event.Type{text, binary, wall}
 	add := func(name string, t event.Type) {
-		list, types = append(list, d.conn.Select(sqlshape.Column{Name: name, Type: t})), append(types, t)
+		list = append(list, d.conn.Select(sqlshape.Column{Name: name, Type: t}))
+		types = append(types, t)
 	}
 	for _, column := range columns {
 		add(column.Name, column.Type)
@@ -36,11 +37,15 @@ func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column
 			change := &poll.Change{TxID: string(poll.ParseLSN(row[1])), Wall: row[2].Text}
 			switch values, old := slices.Clip(row[3:3+len(columns)]), row[3+len(columns):]; row[0].Text {
 			case "I":
-				change.Op, change.After = event.Insert, values
+				change.Op = event.Insert
+				change.After = values
 			case "D":
-				change.Op, change.Before = event.Delete, values
+				change.Op = event.Delete
+				change.Before = values
 			case "U":
-				change.Op, change.Before, change.After = event.Update, make([]event.Value, len(columns)), values
+				change.Op = event.Update
+				change.Before = make([]event.Value, len(columns))
+				change.After = values
 				for i := range columns {
 					if columns[i].Before != "" { // Only a dropped column may lack one.
 						change.Before[i], old = old[0], old[1:]
@@ -53,10 +58,12 @@ func (d *database) Reading(t *poll.Table, c *poll.Capture, columns []poll.Column
 		},
 		// Nothing tells a split update from a delete and an insert, but with one key they say the same.
 		Join: func(first, second *poll.Change) bool {
-			if first.Op != event.Delete || second.Op != event.Insert || key == nil || slices.ContainsFunc(key, func(i int) bool { return !first.Before[i].Equal(second.After[i]) }) {
+			if first.Op != event.Delete || second.Op != event.Insert || key == nil ||
+				slices.ContainsFunc(key, func(i int) bool { return !first.Before[i].Equal(second.After[i]) }) {
 				return false
 			}
-			first.Op, first.After = event.Update, second.After
+			first.Op = event.Update
+			first.After = second.After
 			return true
 		},
 	}
@@ -81,11 +88,18 @@ func (d *database) Scan(ctx context.Context, t *poll.Table, columns []poll.Colum
 
 func scan(ctx context.Context, conn sqldb.Conn, t *poll.Table, columns []poll.Column, each func([]event.Value) error) error {
 	// The constant keeps the list from being empty.
-	list, types := []string{"0"}, []event.Type{number}
+	list := []string{"0"}
+	types := []event.Type{number}
 	for _, c := range columns {
-		list, types = append(list, conn.Select(sqlshape.Column{Name: c.Name, Type: c.Type})), append(types, c.Type)
+		list = append(list, conn.Select(sqlshape.Column{Name: c.Name, Type: c.Type}))
+		types = append(types, c.Type)
 	}
-	return conn.Query(ctx, "SELECT "+strings.Join(list, ", ")+" FROM "+t.ID+" FOR READ ONLY", types, func(row []event.Value) error { return each(row[1:]) })
+	return conn.Query(
+		ctx,
+		"SELECT "+strings.Join(list, ", ")+" FROM "+t.ID+" FOR READ ONLY",
+		types,
+		func(row []event.Value) error { return each(row[1:]) },
+	)
 }
 
 // Snapshot keeps writers out while it marks the log and reads the table, since
@@ -111,7 +125,8 @@ func (d *database) Snapshot(ctx context.Context, t *poll.Table, columns []poll.C
 	}
 	rows := &spill.Rows{}
 	point := &poll.Point{Rows: rows.Each, Release: rows.Close}
-	if point.Time, _, err = d.clock(ctx); err == nil {
+	point.Time, _, err = d.clock(ctx)
+	if err == nil {
 		err = scan(ctx, locker, t, columns, func(row []event.Value) error { point.Estimate++; return rows.Add(row) })
 	}
 	if err == nil {

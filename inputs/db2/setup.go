@@ -30,14 +30,22 @@ func (d *database) registering(t *poll.Table, columns []event.Column) []string {
 			list = append(list, "t."+d.conn.Quote(c.Name))
 		}
 	}
-	changeData, in := qualified(d.schema, name), literal(d.schema)+", "+literal(name)
+	changeData := qualified(d.schema, name)
+	in := literal(d.schema) + ", " + literal(name)
 	return []string{
 		"ALTER TABLE " + t.ID + " DATA CAPTURE CHANGES",
 		// The outer join makes the table's columns nullable, for when one is dropped.
-		"CREATE TABLE " + changeData + " AS (SELECT " + strings.Join(list, ", ") + " FROM " + d.control("UOW") + " u LEFT JOIN " + t.ID + " t ON 1 = 0) WITH NO DATA" + d.organized,
+		"CREATE TABLE " + changeData + " AS (SELECT " + strings.Join(
+			list,
+			", ",
+		) + " FROM " + d.control(
+			"UOW",
+		) + " u LEFT JOIN " + t.ID + " t ON 1 = 0) WITH NO DATA" + d.organized,
 		"CREATE UNIQUE INDEX " + qualified(d.schema, name+"_X") + " ON " + changeData + " (IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ)",
-		"INSERT INTO " + d.control("REGISTER") + " (SOURCE_OWNER, SOURCE_TABLE, SOURCE_VIEW_QUAL, GLOBAL_RECORD, SOURCE_STRUCTURE, SOURCE_CONDENSED, SOURCE_COMPLETE, " +
-			"CD_OWNER, CD_TABLE, PHYS_CHANGE_OWNER, PHYS_CHANGE_TABLE, DISABLE_REFRESH, ARCH_LEVEL, CONFLICT_LEVEL, CHG_UPD_TO_DEL_INS, CHGONLY, RECAPTURE, OPTION_FLAGS, STOP_ON_ERROR, STATE) " +
+		"INSERT INTO " + d.control("REGISTER") + " (SOURCE_OWNER, SOURCE_TABLE, SOURCE_VIEW_QUAL, GLOBAL_RECORD, SOURCE_STRUCTURE, SOURCE_CONDENSED, " +
+			"SOURCE_COMPLETE, " +
+			"CD_OWNER, CD_TABLE, PHYS_CHANGE_OWNER, PHYS_CHANGE_TABLE, DISABLE_REFRESH, ARCH_LEVEL, CONFLICT_LEVEL, " +
+			"CHG_UPD_TO_DEL_INS, CHGONLY, RECAPTURE, OPTION_FLAGS, STOP_ON_ERROR, STATE) " +
 			"VALUES (" + literal(t.Schema) + ", " + literal(t.Table) + ", 0, 'N', 1, 'Y', 'Y', " + in + ", " + in + ", 0, '0801', '0', 'Y', 'N', 'Y', 'NNNN', 'Y', 'I')",
 	}
 }
@@ -54,7 +62,8 @@ func (d *database) Requirements(ctx context.Context) (all []poll.Requirement, _ 
 		{"PRUNCNTL", "SELECT, INSERT, UPDATE, DELETE", "UPDATE %s SET SYNCHTIME = SYNCHTIME"}, {"PRUNE_SET", "SELECT, INSERT, UPDATE, DELETE", "UPDATE %s SET SYNCHTIME = SYNCHTIME"},
 	} {
 		table := d.control(probe[0])
-		sql, f := fmt.Sprintf(probe[2], table)+" WHERE 1 = 0", delivery.Finding{Requirement: "the user may use " + table, Found: "yes"}
+		sql := fmt.Sprintf(probe[2], table) + " WHERE 1 = 0"
+		f := delivery.Finding{Requirement: "the user may use " + table, Found: "yes"}
 		if probe[1] == "SELECT" {
 			_, err = sqldb.Texts(ctx, d.conn, sql, 1)
 		} else {
@@ -62,7 +71,8 @@ func (d *database) Requirements(ctx context.Context) (all []poll.Requirement, _ 
 		}
 		switch {
 		case errors.Is(err, sqldb.ErrNoTable):
-			f.Found, f.Fix = "missing", "Create Capture's control tables with ASNCLP (CREATE CONTROL TABLES FOR CAPTURE SERVER), or set control_schema to where they are"
+			f.Found = "missing"
+			f.Fix = "Create Capture's control tables with ASNCLP (CREATE CONTROL TABLES FOR CAPTURE SERVER), or set control_schema to where they are"
 		case sqldb.HasCode(err, "42501"):
 			f.Found, f.Fix = "no", fmt.Sprintf("Run GRANT %s ON TABLE %s TO %s", probe[1], table, d.conn.Quote(trimmed(user[0])))
 		case err != nil:
@@ -84,7 +94,8 @@ func (d *database) Stalled(ctx context.Context) string {
 	if err != nil && end.LSN != "" || err == nil && end.Now.Add(end.Offset).Sub(at) < 5*time.Minute {
 		return ""
 	}
-	return fmt.Sprintf("The Capture program is stopped, or more than five minutes behind. Start it warm: asncap capture_server=DATABASE capture_schema=%s startmode=warmsi", d.schema)
+	return fmt.Sprintf("The Capture program is stopped, or more than five minutes behind. "+
+		"Start it warm: asncap capture_server=DATABASE capture_schema=%s startmode=warmsi", d.schema)
 }
 
 // Remove also drops the registrations that varve made and no one else reads.
@@ -94,8 +105,13 @@ func (d *database) Remove(ctx context.Context) error {
 			return err
 		}
 	}
-	unread, err := sqldb.Texts(ctx, d.conn, "SELECT SOURCE_OWNER, SOURCE_TABLE, CD_OWNER, CD_TABLE FROM "+d.control("REGISTER")+" r WHERE CD_TABLE LIKE '"+changeDataPrefix+"%' "+
-		"AND NOT EXISTS (SELECT 1 FROM "+d.control("PRUNCNTL")+" p WHERE p.SOURCE_OWNER = r.SOURCE_OWNER AND p.SOURCE_TABLE = r.SOURCE_TABLE)", 4)
+	unread, err := sqldb.Texts(
+		ctx,
+		d.conn,
+		"SELECT SOURCE_OWNER, SOURCE_TABLE, CD_OWNER, CD_TABLE FROM "+d.control("REGISTER")+" r WHERE CD_TABLE LIKE '"+changeDataPrefix+"%' "+
+			"AND NOT EXISTS (SELECT 1 FROM "+d.control("PRUNCNTL")+" p WHERE p.SOURCE_OWNER = r.SOURCE_OWNER AND p.SOURCE_TABLE = r.SOURCE_TABLE)",
+		4,
+	)
 	for _, r := range unread {
 		for i := range r {
 			r[i] = strings.TrimRight(r[i], " ")

@@ -35,7 +35,8 @@ func (r *reading) search(ctx context.Context, unmatched relay.Unmatched) (left r
 		return unmatched, false
 	}
 	defer file.Close()
-	lines, decoder := newLineScanner(file, r.maxLine), debezium.NewDecoder(r.log, nil)
+	lines := newLineScanner(file, r.maxLine)
+	decoder := debezium.NewDecoder(r.log, nil)
 	for len(unmatched) > 0 && err == nil && lines.Scan() {
 		var e *event.Event
 		var m *debezium.Message
@@ -44,7 +45,8 @@ func (r *reading) search(ctx context.Context, unmatched relay.Unmatched) (left r
 		case r.decoder == nil:
 			e, err = event.Parse(line)
 		default:
-			if m, err = decoder.DecodeLine(ctx, line); err == nil {
+			m, err = decoder.DecodeLine(ctx, line)
+			if err == nil {
 				e = m.Event
 			}
 		}

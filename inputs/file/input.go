@@ -45,16 +45,20 @@ type config struct {
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Origin, err error) {
 	c := &config{log: res.Logger()}
-	if c.path, err = conf.FieldString(fieldPath); err != nil {
+	c.path, err = conf.FieldString(fieldPath)
+	if err != nil {
 		return nil, err
 	}
-	if c.format, err = fields.ParseChoice(conf, fieldFormat, "events", "debezium"); err != nil {
+	c.format, err = fields.ParseChoice(conf, fieldFormat, "events", "debezium")
+	if err != nil {
 		return nil, err
 	}
-	if c.maxLine, err = fields.ParseSize(conf, fieldMaxLine); err != nil {
+	c.maxLine, err = fields.ParseSize(conf, fieldMaxLine)
+	if err != nil {
 		return nil, err
 	}
-	if c.selection, err = selection.Parse(conf, false); err != nil {
+	c.selection, err = selection.Parse(conf, false)
+	if err != nil {
 		return nil, err
 	}
 	c.settings, err = fields.ParseInput(conf)

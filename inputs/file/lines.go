@@ -30,7 +30,8 @@ type follower struct {
 func (f *follower) Read(p []byte) (int, error) {
 	for {
 		n, err := f.file.Read(p)
-		if f.read += int64(n); f.atEnd == nil || !errors.Is(err, io.EOF) {
+		f.read += int64(n)
+		if f.atEnd == nil || !errors.Is(err, io.EOF) {
 			return n, err
 		}
 		if err := f.atEnd(); err != nil {
@@ -66,7 +67,8 @@ func newLineScanner(r io.Reader, maxLine int) *bufio.Scanner {
 				return i + 1, data[start:i], nil
 			}
 		}
-		if searched = len(data); atEOF && len(data) > start {
+		searched = len(data)
+		if atEOF && len(data) > start {
 			searched, afterCR = 0, false
 			return len(data), data[start:], nil
 		}

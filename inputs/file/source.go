@@ -98,16 +98,19 @@ func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resu
 	if err := fault.CheckFormat("the stored position", r.stored.Format, formatVersion); err != nil {
 		return err
 	}
-	if r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log); err != nil {
+	r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log)
+	if err != nil {
 		return err
 	}
-	if r.relay.Stamp = r.stamp; s.format == "debezium" {
+	r.relay.Stamp = r.stamp
+	if s.format == "debezium" {
 		r.decoder = debezium.NewDecoder(s.log, nil)
 	}
 	if err := r.checkExclusions(ctx); err != nil {
 		return err
 	}
-	if r.restarts = from.ResyncsAll() && from.State != ""; r.restarts {
+	r.restarts = from.ResyncsAll() && from.State != ""
+	if r.restarts {
 		s.log.Warnf("Reading %s from its first line, as requested", s.path)
 		r.stored = cursor{Format: formatVersion, Epoch: r.stored.Epoch + 1, Counter: relay.Counter{Last: r.stored.Counter.Last}}
 	}
@@ -148,7 +151,12 @@ func (r *reading) read(ctx context.Context) error {
 }
 
 func (r *reading) tooLong(number int) error {
-	return fmt.Errorf("%s, line %d: the line is longer than the limit of %d bytes. Put one event on each line, or raise max_line_size", r.path, number, r.maxLine)
+	return fmt.Errorf(
+		"%s, line %d: the line is longer than the limit of %d bytes. Put one event on each line, or raise max_line_size",
+		r.path,
+		number,
+		r.maxLine,
+	)
 }
 
 // start follows the last stored line, once that has proven to be the same.
@@ -157,9 +165,11 @@ func (r *reading) start(ctx context.Context) error {
 		return nil
 	}
 	if r.Lines != r.stored.Lines || r.Sum != r.stored.Sum {
-		return fault.Gap(fmt.Sprintf("%s does not start with the %d events that are stored from it. Only append to it, or give another file another name in the input", r.path, r.stored.Lines))
+		return fault.Gap(fmt.Sprintf("%s does not start with the %d events that are stored from it. "+
+			"Only append to it, or give another file another name in the input", r.path, r.stored.Lines))
 	}
-	if r.cursor, r.started = r.stored, true; r.restarts {
+	r.cursor, r.started = r.stored, true
+	if r.restarts {
 		r.relay.RestartAll(restartReason)
 		r.Base = r.Counter.Last
 	}
@@ -252,8 +262,10 @@ func (r *reading) checkOrder(e *event.Event) error {
 }
 
 func (r *reading) stamp(e *event.Event) {
-	if r.Counter.Stamp(e); e.Position == "" && e.Op != event.Define {
-		if r.made++; r.madeOn != r.Lines {
+	r.Counter.Stamp(e)
+	if e.Position == "" && e.Op != event.Define {
+		r.made++
+		if r.madeOn != r.Lines {
 			r.madeOn, r.made = r.Lines, 1
 		}
 		e.Position = fmt.Sprintf("%s-%04d", r.place(), r.made)

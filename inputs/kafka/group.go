@@ -47,14 +47,27 @@ func (c *config) Drive(ctx context.Context, engine *delivery.Engine) error {
 	defer end(nil)
 	m := &member{config: c, engine: engine, end: end, stop: func() {}}
 	revoke := func(context.Context, *kgo.Client, map[string][]int32) { m.stop(); m.running.Wait() }
-	client, err := c.cluster.Client(kgo.ConsumerGroup(c.group), kgo.ConsumeRegex(), kgo.ConsumeTopics(c.patterns...), kgo.MetadataMaxAge(discoveryInterval),
-		kgo.Balancers(wholeTopics{kgo.RangeBalancer(), c}), kgo.DisableAutoCommit(), kgo.SessionTimeout(c.sessionTimeout), kgo.HeartbeatInterval(time.Second),
+	client, err := c.cluster.Client(
+		kgo.ConsumerGroup(c.group),
+		kgo.ConsumeRegex(),
+		kgo.ConsumeTopics(c.patterns...),
+		kgo.MetadataMaxAge(discoveryInterval),
+		kgo.Balancers(wholeTopics{
+			kgo.RangeBalancer(),
+			c,
+		}),
+		kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(c.sessionTimeout),
+		kgo.HeartbeatInterval(time.Second),
 		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
 			topics := slices.Sorted(maps.Keys(assigned))
 			client.PauseFetchTopics(topics...) // Each topic has a reader of its own.
 			m.client = client
 			m.start(ctx, topics)
-		}), kgo.OnPartitionsRevoked(revoke), kgo.OnPartitionsLost(revoke))
+		}),
+		kgo.OnPartitionsRevoked(revoke),
+		kgo.OnPartitionsLost(revoke),
+	)
 	if err != nil {
 		return err
 	}
@@ -87,7 +100,8 @@ func (c *config) awaitTopics(ctx context.Context) error {
 		err = kafkaclient.Explain(err)
 		found := false
 		for i := 0; i < len(c.patterns) && err == nil && (!found || c.settings.StopAtEnd); i++ {
-			if found = slices.ContainsFunc(topics.Names(), regexp.MustCompile(c.patterns[i]).MatchString); !found && c.settings.StopAtEnd {
+			found = slices.ContainsFunc(topics.Names(), regexp.MustCompile(c.patterns[i]).MatchString)
+			if !found && c.settings.StopAtEnd {
 				return fmt.Errorf("%s in topics matches no topic that this user may read. Check its spelling", c.topics[i])
 			}
 		}
@@ -131,7 +145,8 @@ func (m *member) start(ctx context.Context, topics []string) {
 		})
 	}
 	m.running.Go(func() {
-		if parts.Wait(); ctx.Err() == nil && m.settings.StopAtEnd {
+		parts.Wait()
+		if ctx.Err() == nil && m.settings.StopAtEnd {
 			m.end(errAtEnd)
 		}
 	})

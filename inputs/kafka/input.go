@@ -30,18 +30,29 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Reads varve's or Debezium's change events from Kafka.").
-		Description("Processes with one `consumer_group` share the topics. One of them reads all partitions of a topic, and its offsets are committed in the target's transaction.").
+		Description("Processes with one `consumer_group` share the topics. " +
+			"One of them reads all partitions of a topic, and its offsets are committed in the target's transaction.").
 		Fields(kafkaclient.Fields()...).
 		Field(service.NewStringListField(fieldTopics).Example([]string{"shop.public.*"}).
-			Description("The topics. `*` stands for any characters, and an entry that starts with `^` or holds a backslash is a regular expression.")).
+			Description("The topics. `*` stands for any characters, and an entry that starts with `^` or holds a backslash is a " +
+				"regular expression.")).
 		Field(service.NewStringField(fieldGroup).Default("").Description("The group that shares the topics. The default is `varve-<name>`.")).
 		Field(fields.Choice(fieldFormat, "events", "debezium").Default("events").
 			Description("`events` is what `changelog_kafka` writes in that format. `debezium` is JSON, with or without schemas, or Avro.")).
 		Field(service.NewStringField(fieldSchemaTopic).Default("").
-			Description("Debezium's schema-change topic, which tells renamed columns and dropped tables. The default is an entry of `topics` that is the others' prefix.")).
+			Description("Debezium's schema-change topic, which tells renamed columns and dropped tables. " +
+				"The default is an entry of `topics` that is the others' prefix.")).
 		Fields(selection.Fields(false)...).
 		Fields(fields.Input(false)...).
-		Field(service.NewDurationField(fieldSessionTimeout).Default("10s").Advanced().Description("How long the group waits for a silent member before it gives its topics to others."))
+		Field(
+			service.NewDurationField(
+				fieldSessionTimeout,
+			).Default(
+				"10s",
+			).Advanced().Description(
+				"How long the group waits for a silent member before it gives its topics to others.",
+			),
+		)
 }
 
 func init() { benthos.RegisterInput("kafka_changes", spec(), parse) }
@@ -60,30 +71,38 @@ type config struct {
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Origin, err error) {
 	c := &config{log: res.Logger()}
-	if c.settings, err = fields.ParseInput(conf); err != nil {
+	c.settings, err = fields.ParseInput(conf)
+	if err != nil {
 		return nil, err
 	}
-	if c.selection, err = selection.Parse(conf, false); err != nil {
+	c.selection, err = selection.Parse(conf, false)
+	if err != nil {
 		return nil, err
 	}
-	if c.cluster, err = kafkaclient.Parse(conf); err != nil {
+	c.cluster, err = kafkaclient.Parse(conf)
+	if err != nil {
 		return nil, err
 	}
-	if c.group, err = conf.FieldString(fieldGroup); err != nil {
+	c.group, err = conf.FieldString(fieldGroup)
+	if err != nil {
 		return nil, err
 	}
-	if c.schemaTopic, err = conf.FieldString(fieldSchemaTopic); err != nil {
+	c.schemaTopic, err = conf.FieldString(fieldSchemaTopic)
+	if err != nil {
 		return nil, err
 	}
-	if c.sessionTimeout, err = conf.FieldDuration(fieldSessionTimeout); err != nil {
+	c.sessionTimeout, err = conf.FieldDuration(fieldSessionTimeout)
+	if err != nil {
 		return nil, err
 	}
 	format, err := fields.ParseChoice(conf, fieldFormat, "events", "debezium")
 	if err != nil {
 		return nil, err
 	}
-	c.group, c.debezium = cmp.Or(c.group, "varve-"+c.settings.Name), format == "debezium"
-	if c.topics, err = conf.FieldStringList(fieldTopics); err != nil || len(c.topics) == 0 {
+	c.group = cmp.Or(c.group, "varve-"+c.settings.Name)
+	c.debezium = format == "debezium"
+	c.topics, err = conf.FieldStringList(fieldTopics)
+	if err != nil || len(c.topics) == 0 {
 		return nil, errors.New("topics is empty")
 	}
 	return c, c.compileTopics()
@@ -100,7 +119,8 @@ func (c *config) compileTopics() error {
 		}
 		c.patterns = append(c.patterns, "^(?:"+pattern+")$")
 		for _, other := range c.topics {
-			if c.debezium && c.schemaTopic == "" && !strings.Contains(topic, "*") && strings.HasPrefix(strings.NewReplacer("^", "", `\`, "").Replace(other), topic+".") {
+			if c.debezium && c.schemaTopic == "" && !strings.Contains(topic, "*") &&
+				strings.HasPrefix(strings.NewReplacer("^", "", `\`, "").Replace(other), topic+".") {
 				c.schemaTopic = topic
 			}
 		}

@@ -78,7 +78,8 @@ func (m *merger) peek(ctx context.Context) (*record, error) {
 				return nil, err
 			}
 			if l.head == nil {
-				empty, behind = true, behind || l.fetched < l.end
+				empty = true
+				behind = behind || l.fetched < l.end
 			} else if least == nil || compare(l.head, least) < 0 {
 				least = l.head
 			}
@@ -104,7 +105,8 @@ func (m *merger) fill(ctx context.Context, i int) (err error) {
 	l := m.lanes[i]
 	if l.head == nil && len(l.queue) > 0 {
 		raw := l.queue[0]
-		if l.head, err = m.decode(ctx, raw); err != nil {
+		l.head, err = m.decode(ctx, raw)
+		if err != nil {
 			return fmt.Errorf("%s cannot be decoded: %w", place(raw), err)
 		}
 		l.head.lane, l.queue[0], l.queue = i, nil, l.queue[1:]
@@ -138,7 +140,8 @@ func (m *merger) fetch(ctx context.Context) (err error) {
 		case at >= 0:
 			l := m.lanes[at]
 			for _, r := range p.Records {
-				if l.fetched = r.Offset + 1; !r.Attrs.IsControl() && r.Value != nil {
+				l.fetched = r.Offset + 1
+				if !r.Attrs.IsControl() && r.Value != nil {
 					l.queue, m.stale = append(l.queue, r), true
 				}
 			}

@@ -82,8 +82,10 @@ func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Res
 			return fault.Damaged(unreadable)
 		}
 	}
-	r.localIDs, r.decode = s.debezium, r.decodeRecord
-	if r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log); err != nil {
+	r.localIDs = s.debezium
+	r.decode = r.decodeRecord
+	r.relay, err = relay.New(feed, from, s.settings, s.selection, s.log)
+	if err != nil {
 		return err
 	}
 	// Only a warning, since another topic's table may have been renamed to it.
@@ -92,7 +94,8 @@ func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Res
 	}
 	r.relay.Stamp, r.decoder = r.stamp, debezium.NewDecoder(s.log, s.cluster.Registry)
 	options := append(kafkaclient.ReadOptions(), kgo.ConsumeResetOffset(kgo.NoResetOffset()))
-	if r.client, err = s.cluster.Client(options...); err != nil {
+	r.client, err = s.cluster.Client(options...)
+	if err != nil {
 		return err
 	}
 	defer r.client.Close()
@@ -113,7 +116,8 @@ func (s *source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Res
 			r.Counter.Inside = r.Counter.Inside && next != nil
 			return r.feed.Commit(r.mark())
 		default:
-			if err = r.Counter.Rest(feed, r.mark, r.relay); err == nil {
+			err = r.Counter.Rest(feed, r.mark, r.relay)
+			if err == nil {
 				feed.CaughtUp(time.Now())
 				err = r.fetch(ctx)
 			}
@@ -134,10 +138,12 @@ func (r *reading) open(ctx context.Context, from delivery.Resume) error {
 	var gap string
 	id := details[r.topic].ID.String()
 	if r.TopicID != "" && r.TopicID != id && details[r.topic].Err == nil {
-		gap, r.Offsets = "the topic "+r.topic+" was deleted and made again", r.Offsets[:1]
+		gap = "the topic " + r.topic + " was deleted and made again"
+		r.Offsets = r.Offsets[:1]
 	}
 	r.TopicID = id
-	assigned, stored := map[string]map[int32]kgo.Offset{}, r.Offsets
+	assigned := map[string]map[int32]kgo.Offset{}
+	stored := r.Offsets
 	for _, topic := range []string{r.schemaTopic, r.topic} {
 		if topic == "" {
 			stored = stored[1:]
@@ -163,7 +169,8 @@ func (r *reading) open(ctx context.Context, from delivery.Resume) error {
 				r.log.Warnf("The history from %s starts late: its partition %d no longer has the records before offset %d", topic, partition, start)
 			}
 			if offset < start || offset > ends[partition] {
-				gap = fmt.Sprintf("topic %s, partition %d holds the offsets %d to %d, and the next one needed is %d: retention has deleted records, or the cluster has lost them", topic, partition, start, ends[partition], offset)
+				gap = fmt.Sprintf("topic %s, partition %d holds the offsets %d to %d, and the next one needed is %d: "+
+					"retention has deleted records, or the cluster has lost them", topic, partition, start, ends[partition], offset)
 				offset = start
 			}
 			stored, assigned[topic][int32(partition)] = stored[min(1, len(stored)):], kgo.NewOffset().At(offset)
@@ -171,7 +178,11 @@ func (r *reading) open(ctx context.Context, from delivery.Resume) error {
 		}
 	}
 	if from.ResyncsAll() {
-		r.Order, r.Debezium.High, r.Debezium.Barrier, r.Debezium.Unkeyed, r.Debezium.Sent = 0, "", "", nil, 0
+		r.Order = 0
+		r.Debezium.High = ""
+		r.Debezium.Barrier = ""
+		r.Debezium.Unkeyed = nil
+		r.Debezium.Sent = 0
 		r.Taken++
 		r.relay.DivergeAll("a resync was requested, so changes may be missing or out of order")
 	} else if gap != "" {
@@ -184,7 +195,8 @@ func (r *reading) open(ctx context.Context, from delivery.Resume) error {
 
 func (r *reading) mark() delivery.Mark {
 	c := r.cursor
-	if c.Offsets = make([]int64, 0, len(r.lanes)+1); r.schemaTopic == "" {
+	c.Offsets = make([]int64, 0, len(r.lanes)+1)
+	if r.schemaTopic == "" {
 		c.Offsets = append(c.Offsets, -1)
 	}
 	for _, l := range r.lanes {
@@ -210,7 +222,8 @@ func (r *reading) decodeRecord(ctx context.Context, raw *kgo.Record) (decoded *r
 	}
 	order, _ := header(raw, kafkaclient.OrderHeader)
 	decoded.order, _ = strconv.ParseInt(order, 10, 64)
-	if decoded.event, err = event.Parse(string(raw.Value)); err != nil {
+	decoded.event, err = event.Parse(string(raw.Value))
+	if err != nil {
 		return nil, fmt.Errorf("%w. The topic must hold only events, as changelog_kafka writes them with format: events", err)
 	}
 	return decoded, nil
@@ -220,11 +233,15 @@ func (r *reading) decodeRecord(ctx context.Context, raw *kgo.Record) (decoded *r
 func (r *reading) read(ctx context.Context, next *record) error {
 	e := next.event
 	if m := next.message; m != nil {
-		if e = m.Event; r.Debezium.Repeats(m, r.slot(next)) || m.Schema != nil && !debezium.IsBarrier(m, r.relay) {
+		e = m.Event
+		if r.Debezium.Repeats(m, r.slot(next)) || m.Schema != nil && !debezium.IsBarrier(m, r.relay) {
 			e = nil
 		}
 		_, changesKey := header(next.Record, "__debezium.newkey")
-		if age := time.Since(next.Timestamp); e != nil && age < settleTime && age > -settleTime && (changesKey || len(r.lanes) > 1 && debezium.IsBarrier(m, r.relay)) {
+		if age := time.Since(
+			next.Timestamp,
+		); e != nil && age < settleTime && age > -settleTime &&
+			(changesKey || len(r.lanes) > 1 && debezium.IsBarrier(m, r.relay)) {
 			if err := fault.Sleep(ctx, settleTime-age); err != nil {
 				return err
 			}
@@ -277,7 +294,8 @@ func (r *reading) send(ctx context.Context, next *record, isNew bool) error {
 }
 
 func (r *reading) stamp(e *event.Event) {
-	if r.Counter.Stamp(e); e.Position == "" && e.Op != event.Define {
+	r.Counter.Stamp(e)
+	if e.Position == "" && e.Op != event.Define {
 		r.made++
 		e.Position = fmt.Sprintf("%016d-%04d", r.Taken, r.made)
 	}

@@ -157,7 +157,8 @@ func (c *config) Scan(ctx context.Context, stored delivery.Stored, name event.Ta
 		return "", err
 	}
 	defer reader.release()
-	t, shape := found[0], found[0].define(m.baseline.styleOn(conn))
+	t := found[0]
+	shape := found[0].define(m.baseline.styleOn(conn))
 	var fields []pgtext.Field
 	_, err = reader.CopyTo(ctx, writerFunc(func(line []byte) error {
 		fields = pgtext.AppendCopyFields(fields[:0], string(line))
@@ -167,7 +168,8 @@ func (c *config) Scan(ctx context.Context, stored delivery.Stored, name event.Ta
 		}
 		return each(row, int64(parseOID(fields[len(fields)-1].Text)))
 	}), t.copySQL(append(slices.Clip(shape.names), "xmin"), conn.text.encoding))
-	switch err = reader.explain(pgclient.Explain(err)); {
+	err = reader.explain(pgclient.Explain(err))
+	switch {
 	case pgclient.HasCode(err, "42703", "42P01"):
 		return "", fmt.Errorf("%s has changed at the source since the stored position: %w. Let the pipeline catch up", name, err)
 	case errors.Is(err, errGaveWay):

@@ -24,7 +24,10 @@ func (c catalog) advice(ctx context.Context, f *facts, today inventory) (finding
 	if err != nil {
 		return nil, err
 	}
-	walLimit, standbys, publishingAll, hasTimescale := rows[0][0], rows[0][1], rows[0][2], rows[0][3] == "t"
+	walLimit := rows[0][0]
+	standbys := rows[0][1]
+	publishingAll := rows[0][2]
+	hasTimescale := rows[0][3] == "t"
 	const askDBA = "have a superuser run the output of `varve setup CONFIG --print`"
 
 	advise("event triggers record DDL", fmt.Sprint("installed: ", f.Triggers != ""), f.Triggers != "" || f.superuser && !c.manual, askDBA)
@@ -34,29 +37,52 @@ func (c catalog) advice(ctx context.Context, f *facts, today inventory) (finding
 	advise("a stopped varve cannot fill the disk", "max_slot_wal_keep_size = "+walLimit, walLimit != "-1",
 		"ALTER SYSTEM SET max_slot_wal_keep_size = '100GB'; -- beyond it there is a gap")
 	advise("the application can run any statement", "with exceptions", false,
-		"exclude a table before SET UNLOGGED, which fails on a published one. NOWAIT, or a lock_timeout under 1s, can fail during set-up and snapshots. "+
+		"exclude a table before SET UNLOGGED, which fails on a published one. "+
+			"NOWAIT, or a lock_timeout under 1s, can fail during set-up and snapshots. "+
 			"The trigger's time counts toward statement_timeout. A column list in another publication locks its table until the commit")
 
 	switch found := "synchronous_standby_names = " + standbys; c.standbyRole(standbys) {
 	case standbyByWildcard:
-		advise("varve is no synchronous standby", found, false, "name the real standbys in place of the *. Until then varve confirms late, so that no commit returns because of it")
+		advise(
+			"varve is no synchronous standby",
+			found,
+			false,
+			"name the real standbys in place of the *. Until then varve confirms late, so that no commit returns because of it",
+		)
 	case standbyByName:
 		advise("varve is no synchronous standby", found, false, "commits wait for varve. Take its name out, or give the dsn another application_name")
 	case noStandby:
 	}
 	if publishingAll != "" {
 		advise("no other publication has varve's tables", "FOR ALL TABLES: "+publishingAll, false,
-			fmt.Sprintf("a subscriber stops at a table that it lacks. Publish by table or schema, or create %s.replication and %s.notes, and their neighbours, there", c.object, c.triggerSchema))
+			fmt.Sprintf("a subscriber stops at a table that it lacks. Publish by table or schema, "+
+				"or create %s.replication and %s.notes, and their neighbours, there", c.object, c.triggerSchema))
 	}
 	if hasTimescale {
-		advise("TimescaleDB can make hypertables", "timescaledb is installed", false, "create_hypertable refuses a published table. Put a pattern for it, such as public.metrics*, into exclude_tables, and start varve, before you create it")
+		advise(
+			"TimescaleDB can make hypertables",
+			"timescaledb is installed",
+			false,
+			"create_hypertable refuses a published table. Put a pattern for it, such as public.metrics*, "+
+				"into exclude_tables, and start varve, before you create it",
+		)
 	}
 	version := "PostgreSQL " + c.ParameterStatus("server_version")
 	if c.missesTablesPublishedBesideWriters() {
-		advise("the server streams every published table", version, false, "update to the latest minor release. Until then, varve briefly stops a table's writers to publish it")
+		advise(
+			"the server streams every published table",
+			version,
+			false,
+			"update to the latest minor release. Until then, varve briefly stops a table's writers to publish it",
+		)
 	}
 	if c.forgetsDefaultsInOldRows() {
-		advise("before-images hold the defaults of added columns", version, false, "update to the latest minor release. Until then, some of those values are unavailable")
+		advise(
+			"before-images hold the defaults of added columns",
+			version,
+			false,
+			"update to the latest minor release. Until then, some of those values are unavailable",
+		)
 	}
 	if tables := withStoredColumns(today.described); len(tables) > 0 && c.Version() < 18 && !c.keepIdentity {
 		advise("UPDATE works after an upgrade to 18", "generated columns in "+strings.Join(tables, ", "), false,

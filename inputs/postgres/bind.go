@@ -32,7 +32,8 @@ func (d *decoder) learnLayout(ctx context.Context, m *pglogrepl.RelationMessage)
 		names = append(names, &c.Name)
 	}
 	for _, name := range names {
-		if *name, err = d.catalog.text.approximate(ctx, *name); err != nil {
+		*name, err = d.catalog.text.approximate(ctx, *name)
+		if err != nil {
 			return err
 		}
 	}
@@ -123,7 +124,10 @@ func (d *decoder) infer(ctx context.Context, t *table, w *wireTable, renamed boo
 			d.log.Warnf("The new column %s of %s is excluded, since it may be %s under a new name", name, t.TableName, vanished)
 		}
 		if c.TypeOID != sent.DataType || c.TypeMod != sent.TypeModifier {
-			c.TypeOID, c.TypeMod, c.Wording, c.Enum = sent.DataType, sent.TypeModifier, nil, false
+			c.TypeOID = sent.DataType
+			c.TypeMod = sent.TypeModifier
+			c.Wording = nil
+			c.Enum = false
 			if err := d.catalog.spellType(ctx, &c); err != nil {
 				return err
 			}
@@ -132,7 +136,8 @@ func (d *decoder) infer(ctx context.Context, t *table, w *wireTable, renamed boo
 	}
 	for _, c := range t.Columns {
 		if !c.streams(d.version) && next.column(c.Name) == nil {
-			next.Columns, lineage[c.Name] = append(next.Columns, c), c.Name
+			next.Columns = append(next.Columns, c)
+			lineage[c.Name] = c.Name
 		}
 	}
 	if renamed {

@@ -96,7 +96,10 @@ func (c catalog) describeFree(ctx context.Context, oids []oid) ([]*relation, err
 
 // eligible lists every table that a pattern could select.
 func (c catalog) eligible(ctx context.Context) (map[oid]event.TableName, error) {
-	rows, err := c.Rows(ctx, "SELECT c.oid, n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE "+render("eligible", ""))
+	rows, err := c.Rows(
+		ctx,
+		"SELECT c.oid, n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE "+render("eligible", ""),
+	)
 	names := make(map[oid]event.TableName, len(rows))
 	for _, row := range rows {
 		names[parseOID(row[0])] = event.TableName{Schema: row[1], Table: row[2]}
@@ -106,7 +109,12 @@ func (c catalog) eligible(ctx context.Context) (map[oid]event.TableName, error) 
 
 // emptySchemas lists the schemas that hold none of the tables.
 func (c catalog) emptySchemas(ctx context.Context, tables map[oid]event.TableName) (empty []string, err error) {
-	rows, err := c.Rows(ctx, "SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', $1, $2)", c.object, c.triggerSchema)
+	rows, err := c.Rows(
+		ctx,
+		"SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', $1, $2)",
+		c.object,
+		c.triggerSchema,
+	)
 	used := map[string]bool{}
 	for _, name := range tables {
 		used[name.Schema] = true
@@ -127,7 +135,9 @@ func (c catalog) spellType(ctx context.Context, column *column) error {
 	if err != nil {
 		return err
 	}
-	column.Declared, column.Base, column.Delimiter = rows[0][0], rows[0][1], rows[0][2]
+	column.Declared = rows[0][0]
+	column.Base = rows[0][1]
+	column.Delimiter = rows[0][2]
 	if column.Base == column.Declared {
 		column.Base = ""
 	}

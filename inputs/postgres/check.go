@@ -20,7 +20,8 @@ func (c *config) Check(ctx context.Context) (findings []delivery.Finding) {
 	}
 	conn, f, err := c.inspect(ctx)
 	defer conn.Release()
-	if add("source is reachable", pgclient.Place(c.conn), err == nil, fmt.Sprint(err)); err != nil {
+	add("source is reachable", pgclient.Place(c.conn), err == nil, fmt.Sprint(err))
+	if err != nil {
 		return findings
 	}
 	add("PostgreSQL 14 or later", conn.ParameterStatus("server_version"), conn.Version() >= 14, "upgrade the server")
@@ -29,11 +30,17 @@ func (c *config) Check(ctx context.Context) (findings []delivery.Finding) {
 	sender, err := pgclient.Connect(ctx, replicationConfig(c.conn))
 	sender.Release()
 	add("role may replicate", f.user, err == nil, fmt.Sprint(explainReplicationRefusal(err, f.user)))
-	add("replication slot exists or is free", fmt.Sprint(f.freeSlots, " free"), f.slot != nil || f.freeSlots > 0, "ALTER SYSTEM SET max_replication_slots = 20; -- and restart the server")
+	add(
+		"replication slot exists or is free",
+		fmt.Sprint(f.freeSlots, " free"),
+		f.slot != nil || f.freeSlots > 0,
+		"ALTER SYSTEM SET max_replication_slots = 20; -- and restart the server",
+	)
 
 	steps, today, err := c.plan(ctx, conn, f)
 	tables := today.described
-	if add("tables can be followed", fmt.Sprint(len(tables), " selected"), err == nil, fmt.Sprint(err)); err != nil {
+	add("tables can be followed", fmt.Sprint(len(tables), " selected"), err == nil, fmt.Sprint(err))
+	if err != nil {
 		return findings
 	}
 	var needed []step
@@ -66,7 +73,8 @@ func (c catalog) lackingRights(ctx context.Context, f *facts, tables []*relation
 		}
 	}
 	if !c.manual && (!f.hasSchema || f.Publication == 0) {
-		fix, err := c.Value(ctx, "SELECT format('GRANT CREATE ON DATABASE %I TO %s;', current_database(), $1::text) WHERE NOT has_database_privilege(current_database(), 'CREATE')", user)
+		fix, err := c.Value(ctx, "SELECT format('GRANT CREATE ON DATABASE %I TO %s;', current_database(), "+
+			"$1::text) WHERE NOT has_database_privilege(current_database(), 'CREATE')", user)
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +87,11 @@ func (c catalog) lackingRights(ctx context.Context, f *facts, tables []*relation
 			return nil, err
 		}
 		for _, row := range rows { // There is none if it has been dropped.
-			mayUse, maySelect, filtered, owns, owner := row[0] == "t", row[1] == "t", row[2] == "t", row[3] == "t", row[4]
+			mayUse := row[0] == "t"
+			maySelect := row[1] == "t"
+			filtered := row[2] == "t"
+			owns := row[3] == "t"
+			owner := row[4]
 			if c.settings.Snapshot {
 				need(!mayUse, "GRANT USAGE ON SCHEMA "+pgclient.Ident(t.Schema)+" TO "+user+";")
 				need(!maySelect, "GRANT SELECT ON "+t.ident()+" TO "+user+";")

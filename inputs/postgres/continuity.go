@@ -49,20 +49,25 @@ func (c *continuity) replayed(tx transaction) error {
 }
 
 func restored(slot string) error {
-	return fault.Gap(fmt.Sprintf("the source behind the slot %s lacks changes that the target has stored: it was restored from a backup, or is a standby that had not received them", slot))
+	return fault.Gap(fmt.Sprintf("the source behind the slot %s lacks changes that the target has stored: "+
+		"it was restored from a backup, or is a standby that had not received them", slot))
 }
 
 // checkIdentity compares what can be compared before streaming.
 func (c *config) checkIdentity(m *memory, f *facts) error {
 	switch {
 	case m.baseline.Server != f.server:
-		return fault.Gap(fmt.Sprintf("the source is another server or database than the one whose slot %s the target was filled from. If the dsn is wrong, correct it; if this is a copy that is not to be followed, `varve remove CONFIG --yes` cleans it", c.object))
+		return fault.Gap(fmt.Sprintf("the source is another server or database than the one whose slot %s the target was filled from. "+
+			"If the dsn is wrong, correct it; if this is a copy that is not to be followed, "+
+			"`varve remove CONFIG --yes` cleans it", c.object))
 	case f.slot == nil:
 		return fault.Gap(fmt.Sprintf("the replication slot %s no longer exists, so the changes since the stored position are lost", c.object))
 	case f.slot.lost:
-		return fault.Gap(fmt.Sprintf("the replication slot %s was invalidated, and its WAL removed. max_slot_wal_keep_size and idle_replication_slot_timeout say when that happens", c.object))
+		return fault.Gap(fmt.Sprintf("the replication slot %s was invalidated, and its WAL removed. "+
+			"max_slot_wal_keep_size and idle_replication_slot_timeout say when that happens", c.object))
 	case f.slot.confirmed > m.LSN:
-		return fault.Gap(fmt.Sprintf("the replication slot %s is at %s, ahead of the stored position %s: the target was restored from a backup or left out of a run, or the slot was advanced or made again", c.object, f.slot.confirmed, m.LSN))
+		return fault.Gap(fmt.Sprintf("the replication slot %s is at %s, ahead of the stored position %s: "+
+			"the target was restored from a backup or left out of a run, or the slot was advanced or made again", c.object, f.slot.confirmed, m.LSN))
 	case f.walEnd < m.LSN:
 		return restored(c.object)
 	case f.instance != m.baseline.Instance:

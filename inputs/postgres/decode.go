@@ -129,7 +129,8 @@ func (d *decoder) begin(ctx context.Context, m wireMessage, stop lsn) error {
 		}
 	}
 	d.tx = current{transaction: tx, open: true}
-	if d.advance(tx.LSN); tx.LSN < d.LSN {
+	d.advance(tx.LSN)
+	if tx.LSN < d.LSN {
 		d.tx.stored = wholeTransaction
 		return nil
 	}
@@ -181,7 +182,8 @@ func (d *decoder) decode(ctx context.Context, data []byte) error {
 
 // count numbers a message, and reports whether it is new.
 func (d *decoder) count() bool {
-	if d.tx.ordinal++; d.tx.ordinal <= d.tx.stored {
+	d.tx.ordinal++
+	if d.tx.ordinal <= d.tx.stored {
 		return false
 	}
 	d.Last = d.tx.transaction

@@ -73,7 +73,8 @@ func (t *transcoder) convert(ctx context.Context, text string) (converted string
 			return "", false, err
 		}
 		if character == "" {
-			character, exact = string(utf8.RuneError), false
+			character = string(utf8.RuneError)
+			exact = false
 		}
 		out.WriteString(character)
 		text = text[size:]
@@ -132,6 +133,7 @@ func (t *transcoder) unconvertible(table event.TableName, column string, row eve
 		where = "in the row with the key " + row.DescribeKey(key)
 	}
 	return fmt.Errorf("the column %[1]s of %[2]s has a value with no UTF-8 form, %[3]s; the database's encoding is %[4]s. "+
-		"Add %[2]s.%[1]s to exclude_columns, or %[2]s to exclude_tables, and start again. Once the value is corrected and varve has passed that change, "+
+		"Add %[2]s.%[1]s to exclude_columns, or %[2]s to exclude_tables, and start again. "+
+		"Once the value is corrected and varve has passed that change, "+
 		"you can take the exclusion out and resync the table", column, table, where, t.encoding)
 }

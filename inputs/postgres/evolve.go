@@ -25,7 +25,8 @@ func (tr *tracker) evolve(t *table, next *relation, lineage schemadiff.Lineage, 
 		}
 	}
 	t.passExtents(next, lineage, seen, tr.catalog.text)
-	before, after := t.reworded(next).define(tr.style()), next.define(tr.style())
+	before := t.reworded(next).define(tr.style())
+	after := next.define(tr.style())
 	shown := maps.Clone(lineage)
 	maps.DeleteFunc(shown, func(name, old string) bool {
 		return !slices.Contains(after.names, name) || !slices.Contains(before.names, old)
@@ -44,7 +45,8 @@ func (tr *tracker) evolve(t *table, next *relation, lineage schemadiff.Lineage, 
 	for i := range next.Leaves {
 		if old := t.leaf(next.Leaves[i].OID); old != nil {
 			// A rewrite that no trigger reported must still show later.
-			if next.Leaves[i].Filled = old.Filled; seen.rewrite == 0 && old.Filled {
+			next.Leaves[i].Filled = old.Filled
+			if seen.rewrite == 0 && old.Filled {
 				next.Leaves[i].File = old.File
 			}
 		}
@@ -94,6 +96,8 @@ func (tr *tracker) drop(t *table, inferred bool) {
 // leave stops following a table. Its history stays as it is.
 func (tr *tracker) leave(t *table) {
 	tr.unindex(t)
-	t.Status, t.Resync, t.Diverged = left, false, ""
+	t.Status = left
+	t.Resync = false
+	t.Diverged = ""
 	tr.Keep(t)
 }

@@ -49,7 +49,8 @@ func parseLSN(text string) lsn {
 }
 
 // serverSQL tells this database from any other but a physical copy of it.
-const serverSQL = "(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())"
+const serverSQL = "(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname " +
+	"= current_database())"
 
 func (c catalog) facts(ctx context.Context) (*facts, error) {
 	rows, err := c.Rows(ctx, `SELECT `+serverSQL+`,
@@ -60,7 +61,15 @@ func (c catalog) facts(ctx context.Context) (*facts, error) {
 		return nil, err
 	}
 	row := rows[0]
-	f := &facts{server: row[0], user: row[1], walLevel: row[2], standby: row[3] == "t", superuser: row[4] == "on", walEnd: parseLSN(row[5]), format: formatVersion}
+	f := &facts{
+		server:    row[0],
+		user:      row[1],
+		walLevel:  row[2],
+		standby:   row[3] == "t",
+		superuser: row[4] == "on",
+		walEnd:    parseLSN(row[5]),
+		format:    formatVersion,
+	}
 	f.freeSlots, _ = strconv.Atoi(row[6])
 	for _, read := range []func(context.Context, *facts) error{c.readSlot, c.readSchemas, c.readReplication, c.readPublications, c.readTriggers} {
 		if err := read(ctx, f); err != nil {
@@ -77,8 +86,10 @@ func (c catalog) readSlot(ctx context.Context, f *facts) error {
 		return err
 	}
 	if rows[0][0] != "t" {
-		return fmt.Errorf("the replication slot %s belongs to another database or plugin. Slot names are shared by the whole server: choose another name for the replication. "+
-			"If this database is a restored copy of that one, `varve remove CONFIG --yes` takes varve's objects out of it, and leaves the slot", c.object)
+		return fmt.Errorf("the replication slot %s belongs to another database or plugin. "+
+			"Slot names are shared by the whole server: choose another name for the replication. "+
+			"If this database is a restored copy of that one, "+
+			"`varve remove CONFIG --yes` takes varve's objects out of it, and leaves the slot", c.object)
 	}
 	f.slot = &slotFacts{parseLSN(rows[0][1]), parseLSN(rows[0][2]), rows[0][3] == "t", rows[0][4] == "t"}
 	return nil
@@ -93,12 +104,15 @@ func (c catalog) readSchemas(ctx context.Context, f *facts) error {
 		FROM pg_namespace n JOIN pg_roles o ON o.oid = n.nspowner WHERE n.nspname IN ($1, $2)`, c.object, c.triggerSchema)
 	for _, row := range rows {
 		if f.superuser && row[2] != "t" {
-			return fmt.Errorf("the schema %s belongs to the role %s, and a superuser must not run what that role may have put there. Connect as that role, or take it out with `varve remove CONFIG --yes`", row[0], row[1])
+			return fmt.Errorf("the schema %s belongs to the role %s, and a superuser must not run what that role may have put there. "+
+				"Connect as that role, or take it out with `varve remove CONFIG --yes`", row[0], row[1])
 		}
 		if row[0] == c.object {
 			f.hasSchema = true
 		} else {
-			f.hasTriggerSchema, f.triggerBody, f.hasFirstTrigger = true, row[3], row[4] == "t"
+			f.hasTriggerSchema = true
+			f.triggerBody = row[3]
+			f.hasFirstTrigger = row[4] == "t"
 		}
 	}
 	return err
@@ -109,13 +123,17 @@ func (c catalog) readPublications(ctx context.Context, f *facts) error {
 		pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND coalesce(to_jsonb(p)->>'pubgencols', 's') = 's'
 		FROM pg_publication p WHERE pubname = ANY (`+nameArray(c.publications())+`) ORDER BY pubname`)
 	for _, row := range rows {
-		name, id, version, fit := row[0], row[1], row[2], row[3] == "t"
+		name := row[0]
+		id := row[1]
+		version := row[2]
+		fit := row[3] == "t"
 		f.publications = append(f.publications, name)
 		if !fit {
 			f.misconfigured = append(f.misconfigured, name)
 		}
 		if name == c.object {
-			f.Publication, f.PublicationVersion = parseOID(id), version
+			f.Publication = parseOID(id)
+			f.PublicationVersion = version
 		} else if f.format >= 2 {
 			f.Pool += id + " "
 			f.PoolVersion += version + " "
@@ -133,7 +151,9 @@ func (c catalog) readTriggers(ctx context.Context, f *facts) error {
 		WHERE n.nspname IN ($1, $2) AND r.prpubid = $3::oid`, c.object, c.triggerSchema, formatOID(f.Publication))
 	f.members = map[string]bool{}
 	for _, row := range rows {
-		table, membership, triggers := row[0], row[1], row[2]
+		table := row[0]
+		membership := row[1]
+		triggers := row[2]
 		f.members[table] = true
 		if table == c.triggerSchema+".notes" && triggers != "" {
 			f.Triggers = triggers + " " + membership
@@ -157,7 +177,8 @@ func (c catalog) readReplication(ctx context.Context, f *facts) error {
 		return err
 	}
 	f.format, _ = strconv.Atoi(rows[0][0])
-	f.instance, f.delivered = rows[0][2], rows[0][3] == "t"
+	f.instance = rows[0][2]
+	f.delivered = rows[0][3] == "t"
 	return c.checkReplicationRow(rows[0][1], rows[0][0])
 }
 
@@ -182,13 +203,18 @@ func (c catalog) checkServer(f *facts) error {
 	case c.Version() < 14:
 		return fmt.Errorf("the source runs PostgreSQL %d, and varve needs 14 or later", c.Version())
 	case f.standby:
-		return fmt.Errorf("%s is a standby. Connect to the primary; with several hosts in the dsn, add target_session_attrs=primary", pgclient.Place(c.conn))
+		return fmt.Errorf(
+			"%s is a standby. Connect to the primary; with several hosts in the dsn, add target_session_attrs=primary",
+			pgclient.Place(c.conn),
+		)
 	case f.walLevel != "logical":
-		return fmt.Errorf("the source's wal_level is %s, and varve needs logical. Run ALTER SYSTEM SET wal_level = logical; and restart the server", f.walLevel)
+		return fmt.Errorf("the source's wal_level is %s, and varve needs logical. "+
+			"Run ALTER SYSTEM SET wal_level = logical; and restart the server", f.walLevel)
 	}
 	return nil
 }
 
 func noFreeSlot(purpose string) error {
-	return fmt.Errorf("the source has no free replication slot %s. Drop an unused one with pg_drop_replication_slot, or raise max_replication_slots and restart the server", purpose)
+	return fmt.Errorf("the source has no free replication slot %s. Drop an unused one with pg_drop_replication_slot, "+
+		"or raise max_replication_slots and restart the server", purpose)
 }

@@ -25,7 +25,8 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Streams the row and schema changes of PostgreSQL 14 to 18.").
-		Description("The input prepares the source itself: publications, a replication slot, `REPLICA IDENTITY FULL`, and event triggers where its role may create them.").
+		Description("The input prepares the source itself: publications, a replication slot, `REPLICA IDENTITY FULL`, "+
+			"and event triggers where its role may create them.").
 		Field(service.NewStringField(fieldDSN).Secret().Example("postgres://varve@db.example.com/shop?sslmode=verify-full").
 			Description("The source, as a libpq URL or keyword string. `PG*` variables and `.pgpass` fill in what it leaves out.")).
 		Fields(selection.Fields(true)...).
@@ -75,13 +76,16 @@ func parseConfig(conf *service.ParsedConfig, res *service.Resources) (*config, e
 	if err != nil {
 		return nil, err
 	}
-	if c.conn, err = pgclient.ParseDSN(dsn); err != nil {
+	c.conn, err = pgclient.ParseDSN(dsn)
+	if err != nil {
 		return nil, err
 	}
-	if c.settings, err = fields.ParseInput(conf); err != nil {
+	c.settings, err = fields.ParseInput(conf)
+	if err != nil {
 		return nil, err
 	}
-	if c.selection, err = selection.Parse(conf, true); err != nil {
+	c.selection, err = selection.Parse(conf, true)
+	if err != nil {
 		return nil, err
 	}
 	setup, err := fields.ParseChoice(conf, fieldSetup, "auto", "manual")
@@ -89,7 +93,8 @@ func parseConfig(conf *service.ParsedConfig, res *service.Resources) (*config, e
 		return nil, err
 	}
 	identity, err := fields.ParseChoice(conf, fieldReplicaIdentity, "full", "keep")
-	c.manual, c.keepIdentity = setup == "manual", identity == "keep"
+	c.manual = setup == "manual"
+	c.keepIdentity = identity == "keep"
 	c.object = "varve_" + strings.ToLower(strings.ReplaceAll(c.settings.Name, "-", "_"))
 	c.triggerSchema = c.object + "__ddl"
 	return c, err

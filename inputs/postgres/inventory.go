@@ -19,7 +19,8 @@ type inventory struct {
 }
 
 func (tr *tracker) takeInventory(ctx context.Context, c catalog, s selection.Selection) (found inventory, err error) {
-	if found.names, err = c.eligible(ctx); err != nil {
+	found.names, err = c.eligible(ctx)
+	if err != nil {
 		return found, err
 	}
 	var wanted []oid
@@ -44,12 +45,14 @@ func (tr *tracker) mentionHeirs(ctx context.Context, today inventory) error {
 // they are in an inheritance child, as with TimescaleDB's chunks.
 func (c catalog) unselectedHeirs(ctx context.Context, today inventory) (warnings []string, err error) {
 	rows, err := c.Rows(ctx, "SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class p ON p.oid = inhparent AND p.relkind = 'r' ORDER BY 1, 2")
-	followed, warned := map[oid]bool{}, map[oid]bool{}
+	followed := map[oid]bool{}
+	warned := map[oid]bool{}
 	for _, t := range today.described {
 		followed[t.OID] = true
 	}
 	for _, row := range rows {
-		parent, child := parseOID(row[0]), parseOID(row[1])
+		parent := parseOID(row[0])
+		child := parseOID(row[1])
 		name, eligible := today.names[child]
 		if !followed[parent] || warned[parent] || !eligible || followed[child] || slices.Contains(today.locked, child) || c.selection.Excludes(name) {
 			continue

@@ -52,7 +52,8 @@ func (tr *tracker) rescaleMoney(scale int) {
 	tr.baseline.MoneyScale = &scale
 	tr.keepBaseline()
 	for _, t := range tr.tablesWhere(isFollowing) {
-		before, after := t.define(old), t.define(tr.style())
+		before := t.define(old)
+		after := t.define(tr.style())
 		changes := schemadiff.Diff(before.Table, after.Table, schemadiff.ByName(before.names, after.names))
 		var columns []string
 		for _, c := range changes {

@@ -24,7 +24,8 @@ type ownStore struct {
 func (s *ownStore) read(ctx context.Context, filter string) ([][]string, error) {
 	if s.conn.PgConn == nil || s.conn.IsClosed() {
 		var err error
-		if s.conn, err = s.connect(ctx); err != nil {
+		s.conn, err = s.connect(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

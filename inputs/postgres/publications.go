@@ -120,7 +120,8 @@ func (d *decoder) switchToPool(ctx context.Context) error {
 	since := d.tx.LSN
 	err = d.interlude(ctx, time.Now(), func() {
 		d.baseline.PoolSince = since
-		d.baseline.Pool, d.baseline.PoolVersion = f.Pool, f.PoolVersion
+		d.baseline.Pool = f.Pool
+		d.baseline.PoolVersion = f.PoolVersion
 		d.keepBaseline()
 	})
 	if err != nil {

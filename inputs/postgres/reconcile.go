@@ -43,7 +43,8 @@ func (tr *tracker) reconcile(f *facts, found inventory) (unread []*table) {
 			continue
 		}
 		if now.published() && !slices.ContainsFunc(now.Leaves, func(l leaf) bool { return l.Wants != "" }) {
-			if t = tr.takeOn(t, now); t.Status == waiting {
+			t = tr.takeOn(t, now)
+			if t.Status == waiting {
 				unread = append(unread, t)
 			}
 		} else if t != nil && t.Status == waiting {
@@ -51,7 +52,8 @@ func (tr *tracker) reconcile(f *facts, found inventory) (unread []*table) {
 		}
 	}
 	if f.versions != tr.baseline.versions || !tr.baseline.Settled && len(found.locked) == 0 {
-		tr.baseline.versions, tr.baseline.Settled = f.versions, true
+		tr.baseline.versions = f.versions
+		tr.baseline.Settled = true
 		tr.keepBaseline()
 	}
 	return unread

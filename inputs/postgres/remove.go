@@ -71,7 +71,9 @@ func (c catalog) planRemoval(ctx context.Context) (steps []step, err error) {
 	if err != nil {
 		return nil, err
 	}
-	schemas, publications, hasSlot := strings.Fields(rows[0][0]), rows[0][1], rows[0][2] == "t"
+	schemas := strings.Fields(rows[0][0])
+	publications := rows[0][1]
+	hasSlot := rows[0][2] == "t"
 	if err := c.checkOwnership(ctx, schemas); err != nil {
 		return nil, err
 	}
@@ -192,10 +194,19 @@ func (c catalog) planIdentity(ctx context.Context, was identity) (steps []step, 
 	if err != nil || len(rows) == 0 {
 		return nil, err
 	}
-	name, index, publishedElsewhere, heirs := rows[0][0], rows[0][1], rows[0][2] == "t", strings.Fields(rows[0][3])
+	name := rows[0][0]
+	index := rows[0][1]
+	publishedElsewhere := rows[0][2] == "t"
+	heirs := strings.Fields(rows[0][3])
 	for _, heir := range heirs {
 		// In format 1, which an heir may still have, the table has only these three columns.
-		sql := fmt.Sprintf("INSERT INTO %s.identities (relation, identity, index) VALUES (%d, '%s', nullif(%d, 0)) ON CONFLICT DO NOTHING", heir, was.table, was.kind, was.index)
+		sql := fmt.Sprintf(
+			"INSERT INTO %s.identities (relation, identity, index) VALUES (%d, '%s', nullif(%d, 0)) ON CONFLICT DO NOTHING",
+			heir,
+			was.table,
+			was.kind,
+			was.index,
+		)
 		steps = append(steps, step{purpose: "leave the replica identity of " + name + " to " + heir, sql: sql, optional: true})
 	}
 	if publishedElsewhere {

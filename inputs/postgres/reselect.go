@@ -36,7 +36,8 @@ func (tr *tracker) patch(today []*relation) {
 		return
 	}
 	tr.life.DDL(event.TableName{}, schemadiff.Patch(tr.selection.String()))
-	tr.baseline.Selection, tr.baseline.Settled = tr.selection, false
+	tr.baseline.Selection = tr.selection
+	tr.baseline.Settled = false
 	tr.keepBaseline()
 	described := map[oid]*relation{}
 	for _, now := range today {

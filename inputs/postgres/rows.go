@@ -93,7 +93,8 @@ func (d *decoder) readImages(w *wireTable, op byte, body string) (*event.Event, 
 				image.Values[at] = w.shape.nullInOldRow[at]
 			}
 		}
-		if body = rest; kind == 'N' {
+		body = rest
+		if kind == 'N' {
 			e.After = image
 		} else {
 			e.Before = image
@@ -103,7 +104,8 @@ func (d *decoder) readImages(w *wireTable, op byte, body string) (*event.Event, 
 	case 'D':
 		e.Op = event.Delete
 	case 'U':
-		if e.Op = event.Update; !e.Before.Present() {
+		e.Op = event.Update
+		if !e.Before.Present() {
 			// The server leaves the old row out when its identity is unchanged.
 			e.Before = e.After.KeyOnly(w.identity())
 		}
@@ -123,7 +125,8 @@ func (d *decoder) readTuple(body string) (fields []wireField, rest string, err e
 			return nil, "", errShortMessage
 		}
 		f := wireField{kind: rest[0]}
-		if rest = rest[1:]; f.kind == 't' {
+		rest = rest[1:]
+		if f.kind == 't' {
 			size := int(binary.BigEndian.Uint32([]byte(rest[:4])))
 			if size > len(rest)-4 {
 				return nil, "", errShortMessage

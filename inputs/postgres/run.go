@@ -82,7 +82,8 @@ func (r *run) replicate(ctx context.Context) error {
 
 	settled := false
 	if first != nil {
-		if settled, err = r.snapshotter.settle(ctx, first); err != nil {
+		settled, err = r.snapshotter.settle(ctx, first)
+		if err != nil {
 			return err
 		}
 	}

@@ -35,11 +35,13 @@ func (c *config) refusal(t *relation, hasTriggers bool) string {
 	}
 	for _, l := range t.Leaves {
 		if l.Obstacle != "" && !c.keepIdentity {
-			return fmt.Sprintf("REPLICA IDENTITY FULL would make UPDATE and DELETE on %s fail, because %s. Set replica_identity: keep to do without whole before-images", l.Name, l.Obstacle)
+			return fmt.Sprintf("REPLICA IDENTITY FULL would make UPDATE and DELETE on %s fail, because %s. "+
+				"Set replica_identity: keep to do without whole before-images", l.Name, l.Obstacle)
 		}
 	}
 	if t.Partitioned && !hasTriggers && !slices.ContainsFunc(t.Constraints, func(k constraint) bool { return k.Kind == "p" && !k.Deferrable }) {
-		return "it is partitioned and has no primary key, so without event triggers UPDATE and DELETE would fail on each new partition. Give it a primary key"
+		return "it is partitioned and has no primary key, so without event triggers UPDATE and DELETE would fail on each " +
+			"new partition. Give it a primary key"
 	}
 	return ""
 }
@@ -117,7 +119,11 @@ END`, render("memberships", c.scope()), t.OID)
 func (c catalog) planSlot(f *facts, afresh bool) (steps []step) {
 	unusable := f.slot != nil && (afresh || f.slot.lost || len(c.missingPublications(f)) > 0)
 	if unusable {
-		steps = append(steps, step{purpose: "drop the slot, which is of no more use", sql: "SELECT pg_drop_replication_slot('" + c.object + "')", patient: true})
+		steps = append(steps, step{
+			purpose: "drop the slot, which is of no more use",
+			sql:     "SELECT pg_drop_replication_slot('" + c.object + "')",
+			patient: true,
+		})
 	}
 	if f.slot == nil || unusable {
 		failover := ""

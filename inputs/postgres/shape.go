@@ -110,13 +110,20 @@ func (s *shape) addConstraints(r *relation, byNum map[int]*column) {
 			if c == nil || num == 0 {
 				return nil, false, false
 			}
-			names, notNull = append(names, c.Name), notNull && c.NotNull
+			names = append(names, c.Name)
+			notNull = notNull && c.NotNull
 		}
 		return names, notNull, true
 	}
 	for _, k := range r.Constraints {
 		if names, _, ok := namesOf(k); ok {
-			s.Constraints = append(s.Constraints, event.Constraint{Name: k.Name, Kind: constraintKinds[k.Kind], Columns: names, Deferrable: k.Deferrable, SQL: k.SQL})
+			s.Constraints = append(s.Constraints, event.Constraint{
+				Name:       k.Name,
+				Kind:       constraintKinds[k.Kind],
+				Columns:    names,
+				Deferrable: k.Deferrable,
+				SQL:        k.SQL,
+			})
 			if k.Kind == "p" {
 				s.Key, s.DeferrableKey = names, k.Deferrable
 			}

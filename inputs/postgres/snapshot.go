@@ -56,7 +56,8 @@ func (c *config) createSlot(ctx context.Context, conn pgclient.Conn, slot string
 	defer slow.Stop()
 	made, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn, slot, "pgoutput",
 		pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: action, Mode: pglogrepl.LogicalReplication})
-	if err = pgclient.Explain(err); pgclient.HasCode(err, "53400") {
+	err = pgclient.Explain(err)
+	if pgclient.HasCode(err, "53400") {
 		return made, noFreeSlot("for a snapshot, which needs one for a moment")
 	} else if err != nil {
 		return made, fmt.Errorf("creating the replication slot %s: %w", slot, err)
@@ -82,7 +83,8 @@ func (sn *snapshotter) newPoint(ctx context.Context, conn pgclient.Conn, slot st
 		return nil, err
 	}
 	p := &point{lsn: parseLSN(made.ConsistentPoint)}
-	if p.reader, err = sn.beginReading(ctx, made.SnapshotName); err != nil {
+	p.reader, err = sn.beginReading(ctx, made.SnapshotName)
+	if err != nil {
 		return nil, err
 	}
 	now, err := p.Value(ctx, setUnlocked+"; SELECT (extract(epoch FROM now()) * 1e6)::bigint")
@@ -159,9 +161,11 @@ func (sn *snapshotter) snapshot(ctx context.Context, p *point, t *table) error {
 	if readable {
 		err = sn.copyRows(ctx, p, t)
 	}
-	switch err = p.explain(err); {
+	err = p.explain(err)
+	switch {
 	case pgclient.HasCode(err, codeNoRight):
-		return fmt.Errorf("cannot read all of %s for its snapshot: %w. The role needs SELECT on it, and BYPASSRLS if it has row-level security", t.TableName, err)
+		return fmt.Errorf("cannot read all of %s for its snapshot: %w. The role needs SELECT on it, "+
+			"and BYPASSRLS if it has row-level security", t.TableName, err)
 	case errors.Is(err, errGaveWay):
 		return fmt.Errorf("the snapshot of %s must start again: %w", t.TableName, err)
 	}
@@ -205,7 +209,8 @@ func (r *relation) copySQL(names []string, encoding string) string {
 }
 
 func (sn *snapshotter) copyRows(ctx context.Context, p *point, t *table) error {
-	estimate, err := p.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint FROM pg_class WHERE oid = ANY ("+oidArray(t.leafOIDs())+")")
+	estimate, err := p.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), "+
+		"0)::bigint FROM pg_class WHERE oid = ANY ("+oidArray(t.leafOIDs())+")")
 	if err != nil {
 		return err
 	}

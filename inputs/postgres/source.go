@@ -30,7 +30,8 @@ type source struct {
 // Open implements delivery.Server.
 func (c *config) Open(ctx context.Context) (_ delivery.Source, err error) {
 	s := &source{config: c, storedMore: make(chan struct{}, 1)}
-	if s.catalog, err = c.connect(ctx); err != nil {
+	s.catalog, err = c.connect(ctx)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -49,7 +50,8 @@ func (c *config) Open(ctx context.Context) (_ delivery.Source, err error) {
 	if err := s.catalog.repairAfterMajorUpgrade(ctx, f); err != nil {
 		return nil, err
 	}
-	if s.stream, err = connectStream(ctx, c.conn); err != nil {
+	s.stream, err = connectStream(ctx, c.conn)
+	if err != nil {
 		return nil, explainReplicationRefusal(err, f.user)
 	}
 	return s, s.awaitTurn(ctx)
@@ -58,7 +60,8 @@ func (c *config) Open(ctx context.Context) (_ delivery.Source, err error) {
 func explainReplicationRefusal(err error, user string) error {
 	switch {
 	case pgclient.HasCode(err, "42501"):
-		return fmt.Errorf("the role lacks the replication right: %w. Run ALTER ROLE %s REPLICATION; or grant it your provider's replication role", err, pgclient.Ident(user))
+		return fmt.Errorf("the role lacks the replication right: %w. Run ALTER ROLE %s REPLICATION; "+
+			"or grant it your provider's replication role", err, pgclient.Ident(user))
 	case pgclient.HasCode(err, "53300"):
 		return fmt.Errorf("%w. If this lasts, raise max_wal_senders", err)
 	}
@@ -135,7 +138,8 @@ func (s *source) confirmLast() {
 	conn := s.catalog
 	if conn.IsClosed() {
 		var err error
-		if conn, err = s.connect(ctx); err != nil {
+		conn, err = s.connect(ctx)
+		if err != nil {
 			return
 		}
 		defer conn.Release()

@@ -33,7 +33,8 @@ func (c *clearance) advance(ctx context.Context, conn catalog, stored lsn) (lsn,
 		return stored, nil
 	}
 	if c.pending == 0 {
-		if c.barrier, err = conn.Value(ctx, "SELECT pg_current_xact_id()"); err != nil {
+		c.barrier, err = conn.Value(ctx, "SELECT pg_current_xact_id()")
+		if err != nil {
 			return c.cleared, err
 		}
 		c.pending = stored
@@ -60,7 +61,8 @@ var standbyName = regexp.MustCompile(`"(?:[^"]|"")*"|[^\s,()]+`)
 func (c *config) standbyRole(names string) standbyRole {
 	role := noStandby
 	for _, name := range standbyName.FindAllString(names, -1) {
-		switch name = strings.Trim(name, `"`); {
+		name = strings.Trim(name, `"`)
+		switch {
 		case strings.EqualFold(name, c.conn.RuntimeParams["application_name"]):
 			return standbyByName
 		case name == "*":

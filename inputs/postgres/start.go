@@ -65,7 +65,8 @@ func (r *run) start(ctx context.Context) (*point, error) {
 }
 
 func (c *config) deliveredElsewhere() error {
-	return fault.Gap(fmt.Sprintf("the target is empty, but the replication %q has delivered changes elsewhere, and its slot %s cannot give them again. "+
+	return fault.Gap(fmt.Sprintf("the target is empty, but the replication %q has delivered changes elsewhere, "+
+		"and its slot %s cannot give them again. "+
 		"If the output is wrong, correct it; a second target needs a replication with a name of its own. "+
 		"If this is a restored copy that is not to be followed, `varve remove CONFIG --yes` cleans it", c.settings.Name, c.object))
 }
@@ -83,7 +84,8 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	if f.slot == nil && f.freeSlots <= 0 {
 		return nil, noFreeSlot("for " + r.object)
 	}
-	steps, slotSteps := r.catalog.planObjects(f), r.catalog.planSlot(f, r.Started && !r.manual)
+	steps := r.catalog.planObjects(f)
+	slotSteps := r.catalog.planSlot(f, r.Started && !r.manual)
 	for _, t := range today.described {
 		steps = append(steps, r.catalog.planTable(f, t)...)
 	}
@@ -99,11 +101,13 @@ func (r *run) startAnew(ctx context.Context, f *facts) (*point, error) {
 	var first *point
 	poolIsOlder := len(slotSteps) > 0 && f.format >= 2
 	if len(slotSteps) > 0 {
-		if first, err = r.snapshotter.newPoint(ctx, r.stream.Conn, r.object, false); err != nil {
+		first, err = r.snapshotter.newPoint(ctx, r.stream.Conn, r.object, false)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if f, err = r.catalog.facts(ctx); err != nil {
+	f, err = r.catalog.facts(ctx)
+	if err != nil {
 		return first, err
 	}
 	if f.slot == nil {
@@ -137,7 +141,8 @@ func (r *run) acceptGap(ctx context.Context, gap error) error {
 			t.Status, t.Resync = left, true
 			r.Keep(t)
 		}
-		r.baseline.Server, r.baseline.AcceptsGap = "", false
+		r.baseline.Server = ""
+		r.baseline.AcceptsGap = false
 		r.keepBaseline()
 	})
 	if err != nil {

@@ -61,7 +61,9 @@ func (c *cursor) advance(to lsn) bool {
 	if to <= c.LSN {
 		return false
 	}
-	c.LSN, c.Ordinal, c.Step = to, 0, 0
+	c.LSN = to
+	c.Ordinal = 0
+	c.Step = 0
 	return true
 }
 

@@ -152,7 +152,8 @@ func (c catalog) try(ctx context.Context, s step, tried *contention) error {
 	case err == nil, pgclient.HasCode(err, codeNoRight) && s.optional:
 		return nil
 	case pgclient.HasCode(err, codeNoRight):
-		return fmt.Errorf("cannot %s: %w. The role needs CREATE on the database and must own the tables, or be a member of their owner. Or set setup: manual to get the SQL for a DBA", s.purpose, err)
+		return fmt.Errorf("cannot %s: %w. The role needs CREATE on the database and must own the tables, "+
+			"or be a member of their owner. Or set setup: manual to get the SQL for a DBA", s.purpose, err)
 	case pgclient.HasCode(err, "42P01"):
 		return fault.Transient(fmt.Errorf("cannot %s: %w", s.purpose, err))
 	}

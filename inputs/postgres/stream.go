@@ -220,7 +220,8 @@ func statusMessage(received, flushed uint64, wantReply bool) *pgproto3.CopyData 
 func (s *stream) send(messages ...pgproto3.FrontendMessage) (err error) {
 	var encoded []byte
 	for _, m := range messages {
-		if encoded, err = m.Encode(encoded); err != nil {
+		encoded, err = m.Encode(encoded)
+		if err != nil {
 			return err
 		}
 	}
@@ -278,7 +279,8 @@ func (s *stream) parse(data []byte) (wireMessage, error) {
 	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		k, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
 		s.received.Store(uint64(k.ServerWALEnd))
-		if s.behind.Store(false); k.ReplyRequested {
+		s.behind.Store(false)
+		if k.ReplyRequested {
 			s.askToReport()
 		}
 		// Unasked, and wanting no reply, it means that the server is about to wait.
@@ -297,7 +299,8 @@ func (s *stream) close() {
 	s.stop()
 	s.reporter.Wait()
 	conn := s.PgConn.Conn()
-	if s.sendStatus(s.confirmable(), false) == nil && s.send(&pgproto3.Terminate{}) == nil && conn.SetReadDeadline(time.Now().Add(2*time.Second)) == nil {
+	if s.sendStatus(s.confirmable(), false) == nil && s.send(&pgproto3.Terminate{}) == nil &&
+		conn.SetReadDeadline(time.Now().Add(2*time.Second)) == nil {
 		s.behind.Store(false)
 		_, _ = io.Copy(io.Discard, conn) // It ends with the connection, one way or another.
 	}

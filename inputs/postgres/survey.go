@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-const withoutTriggers = "The event triggers are not installed, which takes a superuser, so schema changes are inferred from the rows that follow them. " +
+const withoutTriggers = "The event triggers are not installed, which takes a superuser, " +
+	"so schema changes are inferred from the rows that follow them. " +
 	"A renamed column looks like one dropped and one added, a new table gets a snapshot instead of its first changes, " +
 	"and a USING clause, a renamed enum label or a partition attached with rows may go unnoticed"
 

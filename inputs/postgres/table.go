@@ -145,10 +145,14 @@ func (r *relation) outline(withFiles bool) string {
 	outline := r.clone()
 	for i := range outline.Columns {
 		c := &outline.Columns[i]
-		c.Missing, c.Enum, c.ExcludedBy, c.Extent = "", false, "", nil
+		c.Missing = ""
+		c.Enum = false
+		c.ExcludedBy = ""
+		c.Extent = nil
 	}
 	for i, l := range outline.Leaves {
-		if outline.Leaves[i] = (leaf{OID: l.OID, Full: l.Full}); withFiles {
+		outline.Leaves[i] = (leaf{OID: l.OID, Full: l.Full})
+		if withFiles {
 			outline.Leaves[i].File = l.File
 		}
 	}

@@ -64,6 +64,7 @@ func (c catalog) functionSQL() string {
 	for _, name := range slices.Sorted(maps.Keys(pgclient.TextSettings)) {
 		settings = append(settings, pgclient.Assignment(name, pgclient.TextSettings[name]))
 	}
-	return fmt.Sprintf("CREATE OR REPLACE FUNCTION %s.record_ddl() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER\n  SET %s\nAS %[3]s%[4]s%[3]s",
+	return fmt.Sprintf("CREATE OR REPLACE FUNCTION %s.record_ddl() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER\n  "+
+		"SET %s\nAS %[3]s%[4]s%[3]s",
 		c.triggerSchema, strings.Join(settings, "\n  SET "), c.scope().Quote, c.triggerBody())
 }

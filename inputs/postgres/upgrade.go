@@ -37,7 +37,8 @@ func (c catalog) planUpgrade(f *facts) (steps []step) {
 	return steps
 }
 
-const outdatedObjects = "An earlier release set this source up. Its event trigger can make migrations wait or fail, and its schemas break pg_dump for all but superusers. "
+const outdatedObjects = "An earlier release set this source up. Its event trigger can make migrations wait or fail, " +
+	"and its schemas break pg_dump for all but superusers. "
 
 // upgrade brings the source's objects to today's format, or says how. It returns
 // what waits for the end of that work, which ends with ctx.

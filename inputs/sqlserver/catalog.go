@@ -37,12 +37,22 @@ func (d *database) Survey(ctx context.Context, only string, since poll.LSN, want
 		HAS_PERMS_BY_NAME(CONCAT(QUOTENAME(s.name), '.', QUOTENAME(o.name)), 'OBJECT', 'SELECT'), USER_NAME() FROM sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id
 		WHERE o.type = 'U' AND o.is_ms_shipped = 0 AND s.name <> 'cdc' AND NOT `+sqldb.SQLServerOurs+` AND @p1 IN (0, o.object_id)`,
 		[]event.Type{number, text, text, flag, number, text}, func(row []event.Value) {
-			t := &poll.Table{ID: row[0].Text, TableName: event.TableName{Schema: row[1].Text, Table: row[2].Text}, DefaultSchema: "dbo", Dated: true, Alters: alters, Statements: map[poll.LSN]string{}}
-			if enabled = row[3].Text == "true"; wanted(t) {
-				if t.Setup = []string{d.enabling(t, "")}; row[4].Int() != 1 {
+			t := &poll.Table{
+				ID:            row[0].Text,
+				TableName:     event.TableName{Schema: row[1].Text, Table: row[2].Text},
+				DefaultSchema: "dbo",
+				Dated:         true,
+				Alters:        alters,
+				Statements:    map[poll.LSN]string{},
+			}
+			enabled = row[3].Text == "true"
+			if wanted(t) {
+				t.Setup = []string{d.enabling(t, "")}
+				if row[4].Int() != 1 {
 					t.Notices = []string{fmt.Sprintf("A snapshot of %s needs GRANT SELECT ON %s TO %s", t.TableName, nameOf(t), d.conn.Quote(row[5].Text))}
 				}
-				tables, s.tables[t.ID] = append(tables, t), t
+				tables = append(tables, t)
+				s.tables[t.ID] = t
 			}
 		})
 	if err != nil || !enabled {
@@ -67,7 +77,8 @@ func (s survey) readCaptures(ctx context.Context) error {
 		[]event.Type{number, number, text, wall, wall}, func(row []event.Value) {
 			if t := s.tables[row[0].Text]; t != nil {
 				c := &poll.Capture{ID: row[1].Text + " " + row[2].Text, Created: row[3].Text, Version: row[4].Text}
-				t.Captures, s.captures[row[1].Text] = append(t.Captures, c), c
+				t.Captures = append(t.Captures, c)
+				s.captures[row[1].Text] = c
 			}
 		})
 }
@@ -92,17 +103,23 @@ func (s survey) readNewest(ctx context.Context) error {
 }
 
 func (s survey) readFloors(ctx context.Context) error {
-	return s.each(ctx, "SELECT object_id, start_lsn FROM cdc.change_tables WHERE @p1 IN (0, source_object_id)", []event.Type{number, binary}, func(row []event.Value) {
-		if c := s.captures[row[0].Text]; c != nil {
-			c.Floor = floorOf(row[1])
-		}
-	})
+	return s.each(
+		ctx,
+		"SELECT object_id, start_lsn FROM cdc.change_tables WHERE @p1 IN (0, source_object_id)",
+		[]event.Type{number, binary},
+		func(row []event.Value) {
+			if c := s.captures[row[0].Text]; c != nil {
+				c.Floor = floorOf(row[1])
+			}
+		},
+	)
 }
 
 // typeOf selects what spell needs, of a row of sys.columns. An alias type gives
 // its base type, and the CLR types share one number.
 func typeOf(alias string) string {
-	return fmt.Sprintf("TYPE_NAME(CASE WHEN %[1]s.system_type_id = 240 THEN %[1]s.user_type_id ELSE %[1]s.system_type_id END), %[1]s.max_length, %[1]s.[precision], %[1]s.scale", alias)
+	return fmt.Sprintf("TYPE_NAME(CASE WHEN %[1]s.system_type_id = 240 THEN %[1]s.user_type_id ELSE %[1]s.system_type_id END), "+
+		"%[1]s.max_length, %[1]s.[precision], %[1]s.scale", alias)
 }
 
 var typeColumns = []event.Type{text, number, number, number}
@@ -138,23 +155,40 @@ func alters(from, to event.Type) bool {
 
 // readColumns takes types from the change table, since that is what is read.
 func (s survey) readColumns(ctx context.Context) error {
-	err := s.each(ctx, `SELECT c.source_object_id, k.object_id, k.column_id, k.column_name, k.column_ordinal, k.is_computed, o.is_nullable, o.default_object_id, `+typeOf("x")+`, `+typeOf("o")+`,
+	err := s.each(
+		ctx,
+		`SELECT c.source_object_id, k.object_id, k.column_id, k.column_name, k.column_ordinal, k.is_computed, o.is_nullable, o.default_object_id, `+typeOf(
+			"x",
+		)+`, `+typeOf(
+			"o",
+		)+`,
 		o.is_identity, o.is_column_set, CASE WHEN (o.is_masked = 1 OR x.is_masked = 1) AND HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK') = 0 THEN USER_NAME() END,
 		o.collation_name, CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))
 		FROM cdc.captured_columns k JOIN cdc.change_tables c ON c.object_id = k.object_id
 		JOIN sys.columns x ON x.object_id = k.object_id AND x.name = k.column_name COLLATE CATALOG_DEFAULT
 		LEFT JOIN sys.columns o ON o.object_id = c.source_object_id AND o.column_id = k.column_id
 		WHERE @p1 IN (0, c.source_object_id) ORDER BY k.object_id, k.column_ordinal`,
-		slices.Concat([]event.Type{number, number, number, text, number, flag, flag, number}, typeColumns, typeColumns, []event.Type{flag, flag, text, text, text}), func(row []event.Value) {
-			t, capture := s.tables[row[0].Text], s.captures[row[1].Text]
+		slices.Concat(
+			[]event.Type{number, number, number, text, number, flag, flag, number},
+			typeColumns,
+			typeColumns,
+			[]event.Type{flag, flag, text, text, text},
+		),
+		func(row []event.Value) {
+			t := s.tables[row[0].Text]
+			capture := s.captures[row[1].Text]
 			if capture == nil {
 				return
 			}
 			if row[5].Text == "true" {
-				t.Notices = append(t.Notices, fmt.Sprintf("The computed column %s of %s is left out: SQL Server does not capture its values", row[3].Text, t.TableName))
+				t.Notices = append(
+					t.Notices,
+					fmt.Sprintf("The computed column %s of %s is left out: SQL Server does not capture its values", row[3].Text, t.TableName),
+				)
 				return
 			}
-			captured, declared := spell(row[8:]), spell(row[12:])
+			captured := spell(row[8:])
+			declared := spell(row[12:])
 			c := poll.Column{ID: row[2].Text, Ordinal: int(row[4].Int()), Dropped: !row[6].Known(), Whole: row[6].Text == "true" && row[7].Int() == 0}
 			c.Column = event.Column{Name: row[3].Text, Type: sqldb.SQLServerType(captured), Declared: captured, NotNull: row[6].Text == "false"}
 			if !c.Dropped && declared != captured && declared != "timestamp" && row[16].Text != "true" {
@@ -166,10 +200,12 @@ func (s survey) readColumns(ctx context.Context) error {
 			case row[18].Known():
 				c.Unfit = "it is masked for this user. Run GRANT UNMASK TO " + s.conn.Quote(row[18].Text)
 			case hasCodePage(captured) && row[19].Known() && row[19].Text != row[20].Text:
-				t.Notices = append(t.Notices, fmt.Sprintf("The column %s of %s has another collation than its database, so SQL Server may capture characters outside ASCII wrongly. Make it nvarchar", c.Name, t.TableName))
+				t.Notices = append(t.Notices, fmt.Sprintf("The column %s of %s has another collation than its database, "+
+					"so SQL Server may capture characters outside ASCII wrongly. Make it nvarchar", c.Name, t.TableName))
 			}
 			capture.Columns = append(capture.Columns, c)
-		})
+		},
+	)
 	if err != nil {
 		return err
 	}
@@ -202,11 +238,14 @@ func (s survey) readStatements(ctx context.Context, since poll.LSN) error {
 	addedAt := map[*poll.Column]poll.LSN{}
 	err := s.each(ctx, `SELECT h.source_object_id, h.ddl_lsn, h.ddl_time, h.ddl_command FROM cdc.ddl_history h
 		WHERE @p1 IN (0, h.source_object_id) AND h.ddl_lsn >= @p2 ORDER BY h.ddl_lsn`, []event.Type{number, binary, wall, text}, func(row []event.Value) {
-		t, lsn, statement := s.tables[row[0].Text], poll.ParseLSN(row[1]), comments.ReplaceAllString(row[3].Text, " ")
+		t := s.tables[row[0].Text]
+		lsn := poll.ParseLSN(row[1])
+		statement := comments.ReplaceAllString(row[3].Text, " ")
 		if t == nil {
 			return
 		}
-		if t.Statements[lsn] = row[2].Text; switching.MatchString(statement) {
+		t.Statements[lsn] = row[2].Text
+		if switching.MatchString(statement) {
 			t.Shifts = append(t.Shifts, lsn)
 		}
 		for _, capture := range t.Captures {
@@ -241,6 +280,9 @@ var (
 // names reports whether a statement has the column after the keywords.
 func names(statement, keywords, column string) bool {
 	name := regexp.QuoteMeta(column)
-	found, _ := regexp.MatchString(`(?is)\b`+keywords+`(\[`+name+`\]|"`+name+`"|(^|[\s,])`+name+`($|[\s,;]))`, statement) // The pattern is ours, and valid.
+	found, _ := regexp.MatchString(
+		`(?is)\b`+keywords+`(\[`+name+`\]|"`+name+`"|(^|[\s,])`+name+`($|[\s,;]))`,
+		statement,
+	) // The pattern is ours, and valid.
 	return found
 }

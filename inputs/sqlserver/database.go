@@ -49,7 +49,8 @@ func (d *database) End(ctx context.Context) (poll.End, error) {
 	row, err := sqldb.Row(ctx, d.conn, `SELECT m.start_lsn, m.tran_end_time, m.tran_id, SYSDATETIMEOFFSET(), DATEPART(TZOFFSET, SYSDATETIMEOFFSET())
 		FROM (SELECT sys.fn_cdc_get_max_lsn() AS lsn) e LEFT JOIN cdc.lsn_time_mapping m ON m.start_lsn = e.lsn`, []event.Type{binary, wall, binary, instant, number})
 	end := poll.End{LSN: max(zeroLSN, poll.ParseLSN(row[0])), Wall: row[1].Text, Offset: time.Duration(row[4].Int()) * time.Minute}
-	if end.Now, _ = time.Parse(time.RFC3339Nano, row[3].Text); row[0].Known() {
+	end.Now, _ = time.Parse(time.RFC3339Nano, row[3].Text)
+	if row[0].Known() {
 		end.Trace = trace(row)
 	}
 	return end, err
@@ -65,8 +66,13 @@ func (d *database) Continues(ctx context.Context, known string, _ poll.LSN) erro
 		return nil
 	}
 	at := poll.LSN(strings.Fields(known)[0])
-	before, err := sqldb.Row(ctx, d.conn, d.conn.Limit("SELECT start_lsn, tran_end_time, tran_id FROM cdc.lsn_time_mapping WHERE start_lsn <= @p1 ORDER BY start_lsn DESC", 1),
-		[]event.Type{binary, wall, binary}, at.Arg())
+	before, err := sqldb.Row(
+		ctx,
+		d.conn,
+		d.conn.Limit("SELECT start_lsn, tran_end_time, tran_id FROM cdc.lsn_time_mapping WHERE start_lsn <= @p1 ORDER BY start_lsn DESC", 1),
+		[]event.Type{binary, wall, binary},
+		at.Arg(),
+	)
 	if err != nil || trace(before) == known {
 		return err
 	}
@@ -79,7 +85,8 @@ func (d *database) Continues(ctx context.Context, known string, _ poll.LSN) erro
 	} else if secondary && end.LSN < at {
 		return fault.Transient(errors.New("this secondary has not caught up with the stored position"))
 	}
-	return fault.Gap(fmt.Sprintf("cdc.lsn_time_mapping lacks the commit at the LSN %s that was read from it: the source was restored from a backup, or is another server", at))
+	return fault.Gap(fmt.Sprintf("cdc.lsn_time_mapping lacks the commit at the LSN %s that was read from it: "+
+		"the source was restored from a backup, or is another server", at))
 }
 
 func isReadOnly(ctx context.Context, conn sqldb.Conn) (bool, error) {

@@ -23,7 +23,8 @@ func spec() *service.ConfigSpec {
 		Summary("Reads the row and schema changes of SQL Server or Azure SQL from change data capture.").
 		Description("`varve setup` enables capture for the database and the selected tables. The input itself changes nothing at the source.").
 		Field(service.NewStringField(fieldDSN).Secret().Example("sqlserver://varve@db.example.com?database=shop&encrypt=true").
-			Description("The source, as a URL with the parameters of go-mssqldb. With `ApplicationIntent=ReadOnly`, changes are read from a secondary and snapshots from the primary.")).
+			Description("The source, as a URL with the parameters of go-mssqldb. " +
+				"With `ApplicationIntent=ReadOnly`, changes are read from a secondary and snapshots from the primary.")).
 		Fields(poll.Fields()...)
 }
 

@@ -30,9 +30,11 @@ func (d *database) selecting(columns []poll.Column) selecting {
 	for _, c := range columns {
 		name := "t." + d.conn.Quote(c.Name)
 		if c.Type.Native == "sql_variant" {
-			bases, c.Type.Kind = append(bases, "CAST(SQL_VARIANT_PROPERTY("+name+", 'BaseType') AS nvarchar(128))"), event.KindOther
+			bases = append(bases, "CAST(SQL_VARIANT_PROPERTY("+name+", 'BaseType') AS nvarchar(128))")
+			c.Type.Kind = event.KindOther
 		}
-		s.list, s.types = append(s.list, name), append(s.types, c.Type)
+		s.list = append(s.list, name)
+		s.types = append(s.types, c.Type)
 	}
 	// The constant keeps the list from being empty.
 	s.list, s.types = append(append(s.list, bases...), "0"), append(s.types, slices.Repeat([]event.Type{text}, len(bases)+1)...)
@@ -40,17 +42,24 @@ func (d *database) selecting(columns []poll.Column) selecting {
 }
 
 func (s selecting) values(row []event.Value) []event.Value {
-	values, bases := slices.Clip(row[:len(s.columns)]), row[len(s.columns):]
+	values := slices.Clip(row[:len(s.columns)])
+	bases := row[len(s.columns):]
 	for i := 0; len(bases) > 1; i++ {
 		if s.types[i].Kind == event.KindOther {
-			values[i], bases = sqldb.SQLServerVariant(values[i], bases[0].Text), bases[1:]
+			values[i] = sqldb.SQLServerVariant(values[i], bases[0].Text)
+			bases = bases[1:]
 		}
 	}
 	return values
 }
 
 func (s selecting) read(ctx context.Context, conn sqldb.Conn, t *poll.Table, each func([]event.Value) error) error {
-	return conn.Query(ctx, "SELECT "+strings.Join(s.list, ", ")+" FROM "+nameOf(t)+" t", s.types, func(row []event.Value) error { return each(s.values(row)) })
+	return conn.Query(
+		ctx,
+		"SELECT "+strings.Join(s.list, ", ")+" FROM "+nameOf(t)+" t",
+		s.types,
+		func(row []event.Value) error { return each(s.values(row)) },
+	)
 }
 
 func nameOf(t *poll.Table) string {
@@ -83,11 +92,13 @@ func (d *database) Reading(_ *poll.Table, c *poll.Capture, columns []poll.Column
 			case "1":
 				change.Op, change.Before = event.Delete, withoutFalseNulls(columns, values)
 			case "2":
-				change.Op, change.After = event.Insert, values
+				change.Op = event.Insert
+				change.After = values
 			case "3":
 				change.Op, change.Before = event.UpdateBefore, withoutFalseNulls(columns, values)
 			case "4":
-				change.Op, change.After = event.UpdateAfter, values
+				change.Op = event.UpdateAfter
+				change.After = values
 			default:
 				return nil, fmt.Errorf("a row has the unknown operation %s", row[0].Text)
 			}
@@ -119,7 +130,8 @@ func join(columns []poll.Column, first, second *poll.Change) bool {
 	if !halves && (first.Op != event.Delete || second.Op != event.Insert) || sequence(first) != sequence(second) {
 		return false
 	}
-	first.Op, first.After = event.Update, second.After
+	first.Op = event.Update
+	first.After = second.After
 	mask, _ := base64.StdEncoding.DecodeString(second.Detail)
 	for i := 0; halves && i < len(columns); i++ {
 		// A large value that did not change is left out of the old row.
@@ -142,7 +154,8 @@ func (d *database) Snapshot(ctx context.Context, t *poll.Table, columns []poll.C
 	if secondary, err := isReadOnly(ctx, locker); err != nil {
 		return nil, err
 	} else if secondary {
-		return nil, errors.New("a read-only database cannot say which LSN a snapshot has. Give the availability group's listener in the dsn, or set snapshot: false")
+		return nil, errors.New("a read-only database cannot say which LSN a snapshot has. " +
+			"Give the availability group's listener in the dsn, or set snapshot: false")
 	}
 	reader, err := d.primary.Connect(ctx, false)
 	if err != nil {
@@ -191,8 +204,14 @@ func (d *database) Snapshot(ctx context.Context, t *poll.Table, columns []poll.C
 
 // allowsSnapshots refuses a table that a snapshot might show only a part of.
 func allowsSnapshots(ctx context.Context, conn sqldb.Conn, t *poll.Table) error {
-	row, err := sqldb.Row(ctx, conn, `SELECT snapshot_isolation_state, (SELECT MIN(p.name) FROM sys.security_predicates f JOIN sys.security_policies p ON p.object_id = f.object_id
-		WHERE f.target_object_id = @p1 AND f.predicate_type = 0 AND p.is_enabled = 1) FROM sys.databases WHERE name = DB_NAME()`, []event.Type{number, text}, sqldb.Int(event.Text(t.ID).Int()))
+	row, err := sqldb.Row(
+		ctx,
+		conn,
+		`SELECT snapshot_isolation_state, (SELECT MIN(p.name) FROM sys.security_predicates f JOIN sys.security_policies p ON p.object_id = f.object_id
+		WHERE f.target_object_id = @p1 AND f.predicate_type = 0 AND p.is_enabled = 1) FROM sys.databases WHERE name = DB_NAME()`,
+		[]event.Type{number, text},
+		sqldb.Int(event.Text(t.ID).Int()),
+	)
 	switch {
 	case err != nil:
 		return err

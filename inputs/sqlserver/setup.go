@@ -34,40 +34,49 @@ func (d *database) owns(t *poll.Table, instance string) bool {
 func (d *database) enabling(t *poll.Table, beside string) string {
 	sum := sha256.Sum256([]byte(t.ID + beside))
 	instance := fmt.Sprintf("%s%.40s_%x", d.instancePrefix(), t.Table, sum[:4])
-	return fmt.Sprintf("EXEC sys.sp_cdc_enable_table @source_schema = %s, @source_name = %s, @capture_instance = %s, @role_name = NULL, @supports_net_changes = 0",
+	return fmt.Sprintf("EXEC sys.sp_cdc_enable_table @source_schema = %s, @source_name = %s, @capture_instance = %s, "+
+		"@role_name = NULL, @supports_net_changes = 0",
 		literal(t.Schema), literal(t.Table), literal(instance))
 }
 
 func (d *database) Requirements(ctx context.Context) (all []poll.Requirement, _ error) {
-	row, err := sqldb.Row(ctx, d.conn, `SELECT is_cdc_enabled, snapshot_isolation_state, CAST(SERVERPROPERTY('EngineEdition') AS int), USER_NAME(), SUSER_NAME(),
+	row, err := sqldb.Row(
+		ctx,
+		d.conn,
+		`SELECT is_cdc_enabled, snapshot_isolation_state, CAST(SERVERPROPERTY('EngineEdition') AS int), USER_NAME(), SUSER_NAME(),
 		HAS_PERMS_BY_NAME('cdc', 'SCHEMA', 'SELECT'), HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DATABASE STATE'), HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'),
 		HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION') FROM sys.databases WHERE name = DB_NAME()`,
-		[]event.Type{flag, number, number, text, text, number, number, number, number})
+		[]event.Type{flag, number, number, text, text, number, number, number, number},
+	)
 	if err != nil {
 		return nil, err
 	}
 	add := func(requirement string, met bool, fix string, bySetup bool) *poll.Requirement {
 		r := poll.Requirement{Finding: delivery.Finding{Requirement: requirement, Found: "yes"}}
 		if !met {
-			if r.Found, r.Fix = "no", "Run "+fix; bySetup {
+			r.Found, r.Fix = "no", "Run "+fix
+			if bySetup {
 				r.Setup = []string{fix}
 			}
 		}
 		all = append(all, r)
 		return &all[len(all)-1]
 	}
-	enabled, user := row[0].Text == "true", d.conn.Quote(row[3].Text)
+	enabled := row[0].Text == "true"
+	user := d.conn.Quote(row[3].Text)
 	add("change data capture is enabled for the database", enabled, enableDatabase, true)
 	add("the user may read the change tables", !enabled || row[5].Int() == 1, "GRANT SELECT ON SCHEMA::cdc TO "+user, false)
 	// A table that is hidden from the catalog would look dropped.
 	add("the user may see every table's definition", row[8].Int() == 1, "GRANT VIEW DEFINITION TO "+user, false)
 	add("the user may see the capture job's progress", row[6].Int() == 1, "GRANT VIEW DATABASE STATE TO "+user, false)
 	add("snapshot isolation is allowed", row[1].Int() == 1, allowSnapshots, true).Advisory = !d.settings.Snapshot
-	mayRead, grant := row[7].Int() == 1, "USE master; GRANT VIEW SERVER STATE TO "
+	mayRead := row[7].Int() == 1
+	grant := "USE master; GRANT VIEW SERVER STATE TO "
 	if row[2].Int() == azureSQLDatabase {
 		// Whether the database's own right is enough depends on the tier.
 		_, err := sqldb.Texts(ctx, d.conn, "SELECT COUNT(*) FROM sys.dm_tran_database_transactions", 1)
-		mayRead, grant = !isDenied(err), "in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER "
+		mayRead = !isDenied(err)
+		grant = "in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER "
 	}
 	add("the login may read a snapshot's LSN", mayRead, grant+d.conn.Quote(row[4].Text), false).Advisory = !d.settings.Snapshot
 	if why := d.Stalled(ctx); enabled {
@@ -88,8 +97,13 @@ func (d *database) Stalled(ctx context.Context) string {
 	if secondary, err := isReadOnly(ctx, d.conn); err != nil || secondary {
 		return ""
 	}
-	scans, err := sqldb.Row(ctx, d.conn, `SELECT DATEDIFF(SECOND, MAX(COALESCE(end_time, GETDATE())), GETDATE()), (SELECT COUNT(*) FROM cdc.change_tables)
-		FROM sys.dm_cdc_log_scan_sessions WHERE session_id > 0`, []event.Type{number, number})
+	scans, err := sqldb.Row(
+		ctx,
+		d.conn,
+		`SELECT DATEDIFF(SECOND, MAX(COALESCE(end_time, GETDATE())), GETDATE()), (SELECT COUNT(*) FROM cdc.change_tables)
+		FROM sys.dm_cdc_log_scan_sessions WHERE session_id > 0`,
+		[]event.Type{number, number},
+	)
 	if err == nil && scans[1].Int() > 0 && (!scans[0].Known() || scans[0].Int() > 300) {
 		return "The capture job has not scanned the log lately, " + consequence +
 			"Run EXEC sys.sp_cdc_start_job; after a failover, first EXEC sys.sp_cdc_add_job 'capture' on the new primary"

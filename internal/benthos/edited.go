@@ -76,7 +76,8 @@ func editedImage(object any, origin event.Image) (event.Image, bool) {
 		if was := origin.Values[i]; v.Equal(was) {
 			v.Text, v.Unchecked = was.Text, v.Known() && was.Unchecked
 		}
-		if im.Values = append(im.Values, v); !plain {
+		im.Values = append(im.Values, v)
+		if !plain {
 			return im, false
 		}
 	}
@@ -93,7 +94,8 @@ func editedImage(object any, origin event.Image) (event.Image, bool) {
 	slices.Sort(added)
 	for _, name := range added {
 		v, plain := plainValue(columns[name])
-		if im.Values = append(im.Values, v); !plain || name == "" || strings.Contains(name, "\x00") || !utf8.ValidString(name) {
+		im.Values = append(im.Values, v)
+		if !plain || name == "" || strings.Contains(name, "\x00") || !utf8.ValidString(name) {
 			return im, false
 		}
 	}
@@ -107,7 +109,8 @@ func plainValue(value any) (v event.Value, plain bool) {
 	case string:
 		v, plain = event.Text(value), utf8.ValidString(value)
 	case json.Number:
-		v, plain = event.Value{Text: string(value), Form: event.Number}, true
+		v = event.Value{Text: string(value), Form: event.Number}
+		plain = true
 	case int64:
 		v, plain = event.Int(value), true
 	case bool:

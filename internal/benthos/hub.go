@@ -65,7 +65,9 @@ func (h *hub) awaitOutputs(ctx context.Context, deadline time.Time) []*delivery.
 	timeout := time.After(time.Until(deadline))
 	for {
 		h.mu.Lock()
-		outputs, wired, changed := h.outputs, h.wired, h.changed
+		outputs := h.outputs
+		wired := h.wired
+		changed := h.changed
 		h.mu.Unlock()
 		if len(outputs) > 0 && wired {
 			return outputs

@@ -36,12 +36,16 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 // RegisterOutput adds an output to Benthos's global environment.
 func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (delivery.Target, error)) {
 	Targets[name] = Recipe[delivery.Target]{spec, build}
-	service.MustRegisterBatchOutput(name, spec, func(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
-		target, err := build(conf, res)
-		if err != nil {
-			return nil, service.BatchPolicy{}, 0, err
-		}
-		out, err := newOutput(res, target)
-		return out, service.BatchPolicy{}, 1, err
-	})
+	service.MustRegisterBatchOutput(
+		name,
+		spec,
+		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
+			target, err := build(conf, res)
+			if err != nil {
+				return nil, service.BatchPolicy{}, 0, err
+			}
+			out, err := newOutput(res, target)
+			return out, service.BatchPolicy{}, 1, err
+		},
+	)
 }

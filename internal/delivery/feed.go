@@ -153,7 +153,8 @@ func (f *Feed) Add(e *event.Event) {
 	f.all.items++
 	f.all.bytes += len(body)
 	if e.Op != event.Define {
-		if f.all.changes++; f.all.changes == 1 {
+		f.all.changes++
+		if f.all.changes == 1 {
 			f.opened = f.current
 		}
 	}

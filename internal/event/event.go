@@ -121,7 +121,8 @@ func Choose[T ~string](what, text string, choices ...T) (T, error) {
 	wanted := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = strings.ToLower(string(choice)); names[i] == wanted {
+		names[i] = strings.ToLower(string(choice))
+		if names[i] == wanted {
 			return choice, nil
 		}
 	}

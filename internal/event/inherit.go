@@ -44,12 +44,15 @@ func (im *Image) inherit(origin Image) {
 		if i, ok := find(name); ok {
 			v := im.Values[i]
 			v.Unchecked = v.Unchecked && (origin.Values[at].Unchecked || !v.Equal(origin.Values[at]))
-			ordered.Names, ordered.Values, taken[i] = append(ordered.Names, name), append(ordered.Values, v), true
+			ordered.Names = append(ordered.Names, name)
+			ordered.Values = append(ordered.Values, v)
+			taken[i] = true
 		}
 	}
 	for i, name := range im.Names {
 		if !taken[i] {
-			ordered.Names, ordered.Values = append(ordered.Names, name), append(ordered.Values, im.Values[i])
+			ordered.Names = append(ordered.Names, name)
+			ordered.Values = append(ordered.Values, im.Values[i])
 		}
 	}
 	if SameNames(ordered.Names, origin.Names) {

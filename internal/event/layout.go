@@ -50,7 +50,11 @@ type Expander struct {
 func (x *Expander) Expand(expanded []*Event, e *Event) []*Event {
 	with := func(op Op, row Image) *Event {
 		out := *e
-		out.Op, out.Layout, out.Row, out.Before, out.After = op, x.Layout, row, Image{}, Image{}
+		out.Op = op
+		out.Layout = x.Layout
+		out.Row = row
+		out.Before = Image{}
+		out.After = Image{}
 		return &out
 	}
 	switch {
@@ -73,7 +77,9 @@ func (x *Expander) pair(before, after Image) Image {
 		after = Image{Names: before.Names, Values: make([]Value, len(before.Names))}
 	}
 	if x.paired == nil || !SameNames(x.before, before.Names) || !SameNames(x.after, after.Names) {
-		x.before, x.after, x.paired = before.Names, after.Names, []string{}
+		x.before = before.Names
+		x.after = after.Names
+		x.paired = []string{}
 		for i, names := range [][]string{before.Names, after.Names} {
 			for _, name := range names {
 				x.paired = append(x.paired, pairFields[i]+name)

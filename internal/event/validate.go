@@ -16,10 +16,14 @@ func (p *parser) finish() error {
 	case p.Table == "" && (p.Change == nil || p.Op != DDL):
 		return errors.New(`field "table" is missing`)
 	case p.Op.IsRow():
-		p.Definition, p.Change, p.Plan = nil, nil, nil
+		p.Definition = nil
+		p.Change = nil
+		p.Plan = nil
 		return p.finishRow()
 	}
-	p.Before, p.After, p.Row = Image{}, Image{}, Image{}
+	p.Before = Image{}
+	p.After = Image{}
+	p.Row = Image{}
 	if p.Op == DDL {
 		p.Definition = nil
 		return p.checkChange()
@@ -69,7 +73,8 @@ func markUnavailable(name string, images ...*Image) {
 	leftOut := false
 	for _, im := range images {
 		if im.Present() && !slices.Contains(im.Names, name) {
-			im.Names, im.Values = append(im.Names, name), append(im.Values, Value{Form: Unavailable})
+			im.Names = append(im.Names, name)
+			im.Values = append(im.Values, Value{Form: Unavailable})
 			leftOut = true
 		}
 	}
@@ -85,7 +90,8 @@ func (p *parser) checkChange() (err error) {
 	if c == nil {
 		return errors.New(`field "ddl" is missing`)
 	}
-	if c.Type, err = Choose(`field "ddl.type"`, string(c.Type), DDLTypes...); err != nil {
+	c.Type, err = Choose(`field "ddl.type"`, string(c.Type), DDLTypes...)
+	if err != nil {
 		return err
 	}
 	_, hadColumn := c.Before.Column(c.Column)

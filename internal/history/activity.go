@@ -21,13 +21,15 @@ func (t *Table) Activity(ctx context.Context, n int) ([]Bucket, time.Duration, e
 	}
 	start := parseTime(first.Text)
 	span := max(parseTime(t.Position.CommitTime).Sub(start)/time.Duration(n)+time.Microsecond, time.Millisecond)
-	buckets, counted := make([]Bucket, n), int64(0)
+	buckets := make([]Bucket, n)
+	counted := int64(0)
 	for i := range buckets {
 		p, err := t.throughTime(ctx, start.Add(span*time.Duration(i+1)))
 		if err != nil {
 			return nil, 0, err
 		}
-		buckets[i], counted = Bucket{start.Add(span * time.Duration(i)), p.sequence - counted}, p.sequence
+		buckets[i] = Bucket{start.Add(span * time.Duration(i)), p.sequence - counted}
+		counted = p.sequence
 	}
 	return buckets, span, nil
 }

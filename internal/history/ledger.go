@@ -61,7 +61,8 @@ func appendSortKey(b []byte, kind event.Kind, v event.Value) []byte {
 	}
 	if kind.IsNumber() {
 		if d, _, err := apd.NewFromString(v.Text); err == nil && d.Form == apd.Finite {
-			if d.Reduce(d); d.IsZero() {
+			d.Reduce(d)
+			if d.IsZero() {
 				return append(b, 2, 0x80)
 			}
 			start := len(b) + 1
@@ -94,7 +95,8 @@ func (l *Ledger) add(does byte, version int64, values []event.Value) error {
 func (l *Ledger) valuesOf(row event.Image) []event.Value {
 	values := make([]event.Value, len(l.Names))
 	for i, name := range l.Names {
-		if values[i] = row.At(i, name); values[i].Form == event.Null && !slices.Contains(row.Names, name) {
+		values[i] = row.At(i, name)
+		if values[i].Form == event.Null && !slices.Contains(row.Names, name) {
 			values[i].Form = event.Unavailable
 		}
 	}
@@ -156,20 +158,25 @@ func (g *Group) Differs() bool {
 }
 
 func (g *Group) take(does byte, version int64, row event.Image) {
-	switch g.Sample = row; does {
+	g.Sample = row
+	switch does {
 	case expects:
 		g.Expected = append(g.Expected, row)
 	case excuses:
 		g.Excused = true
 	case removes:
 		at := slices.IndexFunc(g.Held, func(h event.Image) bool { return agree(h, row) })
-		if g.Broken, g.taken, g.takenBy = g.Broken || at < 0, row, version; len(g.Held) > 0 {
+		g.Broken = g.Broken || at < 0
+		g.taken = row
+		g.takenBy = version
+		if len(g.Held) > 0 {
 			at = max(at, 0)
 			g.taken, g.Held[at], g.Held = g.Held[at], g.Held[0], g.Held[1:]
 		}
 	case replaces:
 		if len(g.Held) > 0 {
-			row, g.Held = row.FilledFrom(g.Held[0]), g.Held[1:]
+			row = row.FilledFrom(g.Held[0])
+			g.Held = g.Held[1:]
 		}
 		g.Held = append(g.Held, row)
 	default:
@@ -193,7 +200,8 @@ func (l *Ledger) Each(visit func(*Group) error) error {
 			group = nil
 		}
 		if group == nil {
-			group, current = &Group{}, append(current[:0], key...)
+			group = &Group{}
+			current = append(current[:0], key...)
 		}
 		version, at := binary.Varint(record[1:])
 		values := spill.ReadRow(make([]event.Value, 0, len(l.Names)), record[1+at:])

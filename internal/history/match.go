@@ -25,7 +25,8 @@ func (t *Table) Entries(ctx context.Context, after int64, matches []Match, each 
 	}
 	names := make([][]string, len(matches))
 	for i, m := range matches {
-		if names[i], err = t.lineage(m.Column); err != nil {
+		names[i], err = t.lineage(m.Column)
+		if err != nil {
 			return err
 		}
 		if !t.couldHold(names[i], m.Value) {
@@ -107,7 +108,8 @@ func (t *Table) lineage(column string) ([]string, error) {
 			names[i] = origins[at].Name
 		}
 		for i := last + 1; i < len(names); i++ {
-			if names[i] = names[i-1]; t.All[i].Change != nil && t.All[i].Change.Column == names[i] {
+			names[i] = names[i-1]
+			if t.All[i].Change != nil && t.All[i].Change.Column == names[i] {
 				names[i] = cmp.Or(t.All[i].Change.NewColumn, names[i])
 			}
 		}

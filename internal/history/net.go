@@ -36,7 +36,14 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 			names = append(names, slices.DeleteFunc(besideOurs(t.NamesAt(v)), func(name string) bool { return slices.Contains(names, name) })...)
 		}
 		if i > start.version && v.Change != nil && (v.Empty && v.Change.Type != event.CreateTable || v.Change.Type == event.Diverged) {
-			t.Warn(fmt.Sprintf("Transaction %d is a %s of %s, which changed rows without logging them. They are not among these changes", v.TransactionID, v.Change.Type, t.TableName))
+			t.Warn(
+				fmt.Sprintf(
+					"Transaction %d is a %s of %s, which changed rows without logging them. They are not among these changes",
+					v.TransactionID,
+					v.Change.Type,
+					t.TableName,
+				),
+			)
 		}
 	}
 	columns(names)
@@ -46,7 +53,8 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 		results, err := collapse.Net(window, collapse.Options{Filter: filter, LastValues: true})
 		for i := 0; i < len(results) && err == nil; i++ {
 			e := results[i].Event
-			row, position := e.Image(), event.TextOrNull(e.Position)
+			row := e.Image()
+			position := event.TextOrNull(e.Position)
 			if !position.Known() {
 				position = logformat.CountOrNull(e.TransactionID)
 			}
@@ -63,7 +71,8 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 			return visit{}, t.discarded(q.Names[at])
 		}
 		closed := slices.ContainsFunc(t.All[previous+1:version+1], func(v *logformat.Version) bool { return v.Change != nil })
-		if previous = version; closed {
+		previous = version
+		if closed {
 			if err := flush(); err != nil {
 				return visit{}, err
 			}
@@ -83,7 +92,8 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 				before = e.Before
 				return nil
 			case e.Op == event.UpdateAfter:
-				change.Op, change.Before = event.Update, before
+				change.Op = event.Update
+				change.Before = before
 			}
 			window = append(window, change)
 			return nil

@@ -141,7 +141,8 @@ func (t *Table) before(ctx context.Context, w When) (point, error) {
 			return end, err
 		}
 		return t.throughID(ctx, last.Int()-1)
-	case !w.Time.IsZero() && t.Position.CommitTime != "" && w.Time.After(parseTime(t.Position.CommitTime)), w.Time.IsZero() && (w.id < 1 || w.id > t.Position.CompleteThrough):
+	case !w.Time.IsZero() && t.Position.CommitTime != "" && w.Time.After(parseTime(t.Position.CommitTime)),
+		w.Time.IsZero() && (w.id < 1 || w.id > t.Position.CompleteThrough):
 		return point{}, t.outside(ctx)
 	case w.id > 0:
 		return t.throughID(ctx, w.id-1)
@@ -152,7 +153,12 @@ func (t *Table) before(ctx context.Context, w When) (point, error) {
 // outside says what the log covers.
 func (t *Table) outside(ctx context.Context) error {
 	first, _ := t.stamp(ctx, 1, logformat.TransactionID)
-	text := fmt.Sprintf("that is outside the log: for %s it covers the transactions %d to %d", t.TableName, min(max(1, first.Int()), t.Position.CompleteThrough), t.Position.CompleteThrough)
+	text := fmt.Sprintf(
+		"that is outside the log: for %s it covers the transactions %d to %d",
+		t.TableName,
+		min(max(1, first.Int()), t.Position.CompleteThrough),
+		t.Position.CompleteThrough,
+	)
 	if began, _ := t.stamp(ctx, 1, logformat.CommitTimestamp); began.Known() {
 		text += fmt.Sprintf(", committed from %s to %s", began.Text, t.Position.CommitTime)
 	}

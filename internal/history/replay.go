@@ -33,50 +33,61 @@ func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, er
 	}
 	for _, v := range t.All[start : at.version+1] {
 		if v.Change != nil && v.Change.Type == event.Diverged {
-			t.Warn(fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, v.Change.Reason))
+			t.Warn(
+				fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, v.Change.Reason),
+			)
 		}
 	}
-	origins, values := t.Origins(at.version), make([]event.Value, len(l.Names))
+	origins := t.Origins(at.version)
+	values := make([]event.Value, len(l.Names))
 	first := t.All[start]
-	return first.Empty && !first.Change.Restarts(), t.scan(ctx, point{first.First - 1, start}, at, func(version int, q logformat.Projection) (visit, error) {
-		places := make([]int, len(values))
-		for i, o := range origins[version][:len(values)] {
-			if places[i] = slices.Index(q.Names, o.Name); q.Discarded(o.Name) {
-				return visit{}, t.discarded(o.Name)
-			}
-		}
-		add := func(does byte, sequence int64, row event.Image) error {
-			for i, o := range origins[version][:len(values)] {
-				if values[i] = o.Fill; places[i] >= 0 {
-					values[i] = row.Values[places[i]]
+	return first.Empty &&
+			!first.Change.Restarts(), t.scan(
+			ctx,
+			point{first.First - 1, start},
+			at,
+			func(version int, q logformat.Projection) (visit, error) {
+				places := make([]int, len(values))
+				for i, o := range origins[version][:len(values)] {
+					places[i] = slices.Index(q.Names, o.Name)
+					if q.Discarded(o.Name) {
+						return visit{}, t.discarded(o.Name)
+					}
 				}
-				for _, kind := range o.Types {
-					values[i] = kind.Meaning(values[i])
+				add := func(does byte, sequence int64, row event.Image) error {
+					for i, o := range origins[version][:len(values)] {
+						values[i] = o.Fill
+						if places[i] >= 0 {
+							values[i] = row.Values[places[i]]
+						}
+						for _, kind := range o.Types {
+							values[i] = kind.Meaning(values[i])
+						}
+					}
+					return l.add(does, sequence, values)
 				}
-			}
-			return l.add(does, sequence, values)
-		}
-		return visit{each: func(e *Entry) error {
-			if e.Op == "" {
-				return t.lacks(logformat.OpType)
-			}
-			if e.Before.Present() {
-				if err := add(removes, e.Sequence, e.Before); err != nil || !e.After.Present() {
-					return err
-				}
-			}
-			switch e.Op {
-			case event.Upsert:
-				return add(replaces, e.Sequence, e.After)
-			case event.Update:
-				return add(continues, e.Sequence, e.After)
-			case event.UpdateAfter:
-				return add(continues, e.Sequence-1, e.After)
-			default:
-				return add(adds, e.Sequence, e.After)
-			}
-		}}, nil
-	})
+				return visit{each: func(e *Entry) error {
+					if e.Op == "" {
+						return t.lacks(logformat.OpType)
+					}
+					if e.Before.Present() {
+						if err := add(removes, e.Sequence, e.Before); err != nil || !e.After.Present() {
+							return err
+						}
+					}
+					switch e.Op {
+					case event.Upsert:
+						return add(replaces, e.Sequence, e.After)
+					case event.Update:
+						return add(continues, e.Sequence, e.After)
+					case event.UpdateAfter:
+						return add(continues, e.Sequence-1, e.After)
+					default:
+						return add(adds, e.Sequence, e.After)
+					}
+				}}, nil
+			},
+		)
 }
 
 // AsOf gives the rows that the table held, in key order, after their columns.

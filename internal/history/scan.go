@@ -151,7 +151,8 @@ func (r *rowReader) image(row []event.Value, side int, unavailable []string) eve
 		if stored == nil {
 			continue
 		}
-		value, declared := row[r.places[side][i]], r.Columns[i].Type
+		value := row[r.places[side][i]]
+		declared := r.Columns[i].Type
 		switch {
 		case stored.Gone || unavailable != nil && slices.Contains(unavailable, r.prefixes[side]+r.Names[i]):
 			values[i].Form = event.Unavailable

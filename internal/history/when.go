@@ -47,7 +47,8 @@ func ParseWhen(text string, now time.Time) (When, error) {
 			return inZone(text, wall, now.Location())
 		}
 	}
-	return When{}, fmt.Errorf("%q is not a point in the history, or is ambiguous. Give a TRANSACTION_ID, first, last, a span like -2h, or a time like 2026-01-05 10:00, year first", text)
+	return When{}, fmt.Errorf("%q is not a point in the history, or is ambiguous. "+
+		"Give a TRANSACTION_ID, first, last, a span like -2h, or a time like 2026-01-05 10:00, year first", text)
 }
 
 // inZone refuses a wall-clock time that a change of clocks skips or repeats.

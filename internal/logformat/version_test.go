@@ -60,7 +60,7 @@ func TestAnAddedColumnIsStoredWithoutTheOthers(t *testing.T) {
 	require.NotContains(t, event.Marshal(stored), "old")
 
 	_, err := stored.whole(versionOf(1, columns[:5]))
-	require.ErrorContains(t, err, "damaged")
+	require.ErrorContains(t, err, "does not follow")
 	_, err = stored.whole(nil)
-	require.ErrorContains(t, err, "damaged")
+	require.ErrorContains(t, err, "does not follow")
 }

@@ -114,7 +114,8 @@ func twosComplement(n *big.Int) []byte {
 func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shape, key event.Image, r *kgo.Record) (err error) {
 	definition := cmp.Or(sh.definition, t.Definition)
 	var ok bool
-	if r.Value, ok = sh.valueEncoder.encode(sh.values); !ok {
+	r.Value, ok = sh.valueEncoder.encode(sh.values)
+	if !ok {
 		sh.valueEncoder, err = s.register(ctx, topic, "Value", &topic.Value, sh.fields, sh.values, func(i int) (event.Column, bool) {
 			if i >= len(sh.names) {
 				return event.Column{Type: logformat.RoleType(sh.fields[i])}, true
@@ -126,7 +127,8 @@ func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shap
 	if err != nil || len(key.Names) == 0 {
 		return err
 	}
-	if r.Key, ok = sh.keyEncoder.encode(key.Values); !ok {
+	r.Key, ok = sh.keyEncoder.encode(key.Values)
+	if !ok {
 		sh.keyEncoder, err = s.register(ctx, topic, "Key", &topic.Key, key.Names, key.Values, func(i int) (event.Column, bool) {
 			return target.FieldOf(definition, event.Rows, key.Names[i], key.Values[i])
 		})
@@ -136,7 +138,15 @@ func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shap
 }
 
 // register returns an encoder whose schema holds the values.
-func (s *store) register(ctx context.Context, t *topic, name string, record *avroRecord, columns []string, values []event.Value, describe func(int) (event.Column, bool)) (*avroEncoder, error) {
+func (s *store) register(
+	ctx context.Context,
+	t *topic,
+	name string,
+	record *avroRecord,
+	columns []string,
+	values []event.Value,
+	describe func(int) (event.Column, bool),
+) (*avroEncoder, error) {
 	e := &avroEncoder{writer: avro.NewWriter(nil, 512)}
 	for i, column := range columns {
 		described, declared := describe(i)
@@ -145,12 +155,14 @@ func (s *store) register(ctx context.Context, t *topic, name string, record *avr
 		e.fields = append(e.fields, f)
 	}
 	s.put(ctx, topicKey+t.Name, event.Marshal(t))
-	subject, schema := t.Name+"-"+strings.ToLower(name), avroSchema(t.Name, name, e.fields)
+	subject := t.Name + "-" + strings.ToLower(name)
+	schema := avroSchema(t.Name, name, e.fields)
 	id, known := s.schemaIDs[subject+schema]
 	if !known {
 		var err error
 		id, err = s.cluster.Registry.RegisterSchema(ctx, subject, sr.Schema{Schema: schema}, -1, -1)
-		if err = kafkaclient.Explain(err); fault.IsTransient(err) {
+		err = kafkaclient.Explain(err)
+		if fault.IsTransient(err) {
 			return nil, err
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot register a schema under %s: %w. varve's schemas are BACKWARD compatible with its own earlier ones: "+

@@ -29,7 +29,8 @@ type avroField struct {
 var illegalInAvro = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
 func avroName(name string) string {
-	if name = illegalInAvro.ReplaceAllString(name, "_"); name[0] <= '9' {
+	name = illegalInAvro.ReplaceAllString(name, "_")
+	if name[0] <= '9' {
 		return "_" + name
 	}
 	return name
@@ -133,7 +134,8 @@ func avroSchema(topic, name string, fields []*avroField) string {
 		if f.Loose {
 			union += `,"string"`
 		}
-		if parts[i] = `{"name":"` + f.Name + `","type":[` + union + `],"default":null`; len(f.Aliases) > 0 {
+		parts[i] = `{"name":"` + f.Name + `","type":[` + union + `],"default":null`
+		if len(f.Aliases) > 0 {
 			parts[i] += `,"aliases":` + event.Marshal(f.Aliases)
 		}
 		parts[i] += "}"

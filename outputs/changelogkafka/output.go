@@ -36,18 +36,44 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Keeps every change of each table, exactly once, in a Kafka topic.").
-		Description("Records and the position are committed in one Kafka transaction, so read the topics with `isolation.level=read_committed`. The position is in the compacted topic `_varve_<name>`.").
+		Description("Records and the position are committed in one Kafka transaction, " +
+			"so read the topics with `isolation.level=read_committed`. " +
+			"The position is in the compacted topic `_varve_<name>`.").
 		Fields(kafkaclient.Fields()...).
 		Field(service.NewStringField(fieldTopic).Default("<name>.<schema>.<table>").
 			Description("Each table's topic. `<name>`, `<schema>` and `<table>` are filled in.")).
 		Field(fields.Choice(fieldFormat, formatJSON, formatAvro, formatEvents).Default(formatJSON).
 			Description("`json` and `avro` hold the rows of a log table. `events` holds whole events, for `kafka_changes` to read.")).
 		Field(service.NewStringField(fieldDDLTopic).Default("").Description("A topic for the schema changes, as JSON. `<name>` is filled in.")).
-		Field(service.NewStringField(fieldTransactionTopic).Default("").Description("A topic for each transaction's commit time, as JSON. `<name>` is filled in.")).
+		Field(
+			service.NewStringField(
+				fieldTransactionTopic,
+			).Default(
+				"",
+			).Description(
+				"A topic for each transaction's commit time, as JSON. `<name>` is filled in.",
+			),
+		).
 		Field(fields.Columns()).
 		Field(service.NewIntField(fieldPartitions).Default(-1).Description("The partitions of a topic that varve creates. -1 is the broker's default.")).
-		Field(service.NewIntField(fieldReplication).Default(-1).Advanced().Description("The replicas of a topic that varve creates. -1 is the broker's default.")).
-		Field(service.NewStringField(fieldRetention).Default("forever").Description("How long a topic that varve creates keeps its records: `forever`, or a duration like `2160h`.")).
+		Field(
+			service.NewIntField(
+				fieldReplication,
+			).Default(
+				-1,
+			).Advanced().Description(
+				"The replicas of a topic that varve creates. -1 is the broker's default.",
+			),
+		).
+		Field(
+			service.NewStringField(
+				fieldRetention,
+			).Default(
+				"forever",
+			).Description(
+				"How long a topic that varve creates keeps its records: `forever`, or a duration like `2160h`.",
+			),
+		).
 		Field(service.NewStringField(fieldMaxRecord).Default("1MB").Advanced().Description("The largest record. Topics that varve creates accept it."))
 }
 
@@ -67,27 +93,34 @@ var topicTemplate = regexp.MustCompile(`^([A-Za-z0-9._-]|<name>|<schema>|<table>
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Target, err error) {
 	c := &config{log: res.Logger(), retentionMillis: "-1"}
-	if c.cluster, err = kafkaclient.Parse(conf); err != nil {
+	c.cluster, err = kafkaclient.Parse(conf)
+	if err != nil {
 		return nil, err
 	}
-	if c.format, err = fields.ParseChoice(conf, fieldFormat, formatJSON, formatAvro, formatEvents); err != nil {
+	c.format, err = fields.ParseChoice(conf, fieldFormat, formatJSON, formatAvro, formatEvents)
+	if err != nil {
 		return nil, err
 	}
 	for field, into := range map[string]*string{fieldTopic: &c.topic, fieldDDLTopic: &c.ddlTopic, fieldTransactionTopic: &c.transactionTopic} {
-		if *into, err = conf.FieldString(field); err != nil || !topicTemplate.MatchString(*into) || c.topic == "" && field == fieldTopic {
+		*into, err = conf.FieldString(field)
+		if err != nil || !topicTemplate.MatchString(*into) || c.topic == "" && field == fieldTopic {
 			return nil, fmt.Errorf("%s may hold letters, digits, dots, hyphens, underscores, <name>, <schema> and <table>", field)
 		}
 	}
-	if c.roles, err = fields.ParseColumns(conf); err != nil {
+	c.roles, err = fields.ParseColumns(conf)
+	if err != nil {
 		return nil, err
 	}
-	if c.partitions, err = conf.FieldInt(fieldPartitions); err != nil {
+	c.partitions, err = conf.FieldInt(fieldPartitions)
+	if err != nil {
 		return nil, err
 	}
-	if c.replicas, err = conf.FieldInt(fieldReplication); err != nil {
+	c.replicas, err = conf.FieldInt(fieldReplication)
+	if err != nil {
 		return nil, err
 	}
-	if c.maxRecord, err = fields.ParseSize(conf, fieldMaxRecord); err != nil {
+	c.maxRecord, err = fields.ParseSize(conf, fieldMaxRecord)
+	if err != nil {
 		return nil, err
 	}
 	if retention, _ := conf.FieldString(fieldRetention); retention != "forever" {

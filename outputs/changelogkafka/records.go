@@ -90,7 +90,8 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 func (s *store) define(ctx context.Context, e *event.Event) error {
 	t := s.tableOf(ctx, e)
 	if !t.Definition.Equal(e.Definition) || t.Layout != e.Layout {
-		t.Definition, t.Layout = e.Definition, e.Layout
+		t.Definition = e.Definition
+		t.Layout = e.Layout
 		s.keep(ctx, t)
 	}
 	if s.format == formatEvents {
@@ -105,7 +106,8 @@ func keyOf(e *event.Event, row event.Image) event.Image {
 	key := event.Image{Names: e.Key, Values: make([]event.Value, len(e.Key))}
 	prefix := ""
 	if e.Layout == event.Columns {
-		if prefix = "after_"; e.Op == event.Delete {
+		prefix = "after_"
+		if e.Op == event.Delete {
 			prefix = "before_"
 		}
 	}
@@ -158,7 +160,8 @@ func (s *store) writeRow(ctx context.Context, t *table, entry *logformat.Entry, 
 	if err != nil {
 		return err
 	}
-	sh, key := s.shapeOf(t, entry.Event, entry.Names), keyOf(entry.Event, entry.Image)
+	sh := s.shapeOf(t, entry.Event, entry.Names)
+	key := keyOf(entry.Event, entry.Image)
 	sh.values = append(sh.values[:0], entry.Values...)
 	for _, role := range sh.roles {
 		sh.values = append(sh.values, stamps.Value(role, entry))
@@ -202,7 +205,10 @@ func (s *store) abandon(ctx context.Context, end delivery.Checkpoint) error {
 		s.counters.Sequences[id] = s.counters.Unfinished[id]
 		if s.format == formatEvents {
 			marker := schemadiff.Event(t.TableName, schemadiff.Resync("an unfinished snapshot is superseded", t.Definition, t.Definition))
-			marker.Source, marker.Layout, marker.TransactionID, marker.CommitTime = s.replication.Name, t.Layout, end.CompleteThrough+1, end.CommitTime
+			marker.Source = s.replication.Name
+			marker.Layout = t.Layout
+			marker.TransactionID = end.CompleteThrough + 1
+			marker.CommitTime = end.CommitTime
 			if err := s.writeEvent(ctx, t, marker); err != nil {
 				return err
 			}
@@ -271,7 +277,8 @@ func (s *store) evolve(ctx context.Context, t *table, e *event.Event) {
 		s.put(ctx, topicKey+old.Name, event.Marshal(old))
 	}
 	if c.Type == event.RenameTable {
-		t.Base, t.Suffix = s.topicName(*c.NewName), ""
+		t.Base = s.topicName(*c.NewName)
+		t.Suffix = ""
 	}
 	if e.Policy == string(evolve.NewTable) && slices.ContainsFunc(e.Plan, func(step event.Step) bool { return step.Action == event.DoBackUpTable }) {
 		s.continueInNewTopic(t)

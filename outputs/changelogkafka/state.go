@@ -71,7 +71,8 @@ func readState(c counters, tables, topics map[string]string) (*state, error) {
 		return nil, err
 	}
 	for _, t := range knownTables {
-		if s.all[t.ID] = t; !t.Superseded {
+		s.all[t.ID] = t
+		if !t.Superseded {
 			s.tables[t.TableName] = t
 		}
 	}
@@ -126,7 +127,13 @@ func (s *store) topicNamed(ctx context.Context, name, owner string, partitions i
 	if t := s.topics[name]; t != nil {
 		return t, nil
 	}
-	count, err := s.ensureTopic(ctx, s.producer, name, partitions, map[string]*string{"cleanup.policy": new("delete"), "retention.ms": &s.retentionMillis, "retention.bytes": new("-1")})
+	count, err := s.ensureTopic(
+		ctx,
+		s.producer,
+		name,
+		partitions,
+		map[string]*string{"cleanup.policy": new("delete"), "retention.ms": &s.retentionMillis, "retention.bytes": new("-1")},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +154,8 @@ func (s *store) topicOf(ctx context.Context, t *table) (*topic, error) {
 func (s *store) continueInNewTopic(t *table) {
 	for {
 		s.counters.Backups++
-		if t.Suffix = fmt.Sprint("_", s.counters.Backups); s.topics[t.Base+t.Suffix] == nil {
+		t.Suffix = fmt.Sprint("_", s.counters.Backups)
+		if s.topics[t.Base+t.Suffix] == nil {
 			return
 		}
 	}

@@ -1,7 +1,6 @@
 package changelogkafka
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,7 +76,8 @@ func (s *store) follow(ctx context.Context, list func(*kadm.Client, context.Cont
 	if s.reader == nil {
 		s.read, s.records = 0, map[string]string{}
 		start := map[string]map[int32]kgo.Offset{s.stateTopic: {0: kgo.NewOffset().AtStart()}}
-		if s.reader, err = s.cluster.Client(append(kafkaclient.ReadOptions(), kgo.ConsumePartitions(start))...); err != nil {
+		s.reader, err = s.cluster.Client(append(kafkaclient.ReadOptions(), kgo.ConsumePartitions(start))...)
+		if err != nil {
 			return err
 		}
 	}
@@ -89,10 +89,12 @@ func (s *store) follow(ctx context.Context, list func(*kadm.Client, context.Cont
 		err = kafkaclient.Explain(fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) {
 			name, ours := strings.CutPrefix(string(r.Key), s.replication.Part+"/")
-			if s.read = r.Offset + 1; r.Attrs.IsControl() || !ours {
+			s.read = r.Offset + 1
+			if r.Attrs.IsControl() || !ours {
 				return
 			}
-			if s.records[name] = string(r.Value); r.Value == nil {
+			s.records[name] = string(r.Value)
+			if r.Value == nil {
 				delete(s.records, name)
 			}
 		})
@@ -163,43 +165,14 @@ func (s *store) Load(ctx context.Context) (_ delivery.Stored, err error) {
 		return stored, err
 	}
 	if p.Serial > 0 && p.Format != s.format {
-		return stored, fmt.Errorf("the topics of this replication have the format %s, not %s. Change it back, or start a replication with another name", p.Format, s.format)
+		return stored, fmt.Errorf("the topics of this replication have the format %s, not %s. "+
+			"Change it back, or start a replication with another name", p.Format, s.format)
 	}
-	if s.state, err = readState(p.Counters, s.withPrefix(tableKey), s.withPrefix(topicKey)); err != nil {
+	s.state, err = readState(p.Counters, s.withPrefix(tableKey), s.withPrefix(topicKey))
+	if err != nil {
 		return stored, err
 	}
 	return stored, s.refuseHanging(ctx, id, epoch, slices.Collect(maps.Keys(s.topics))...)
-}
-
-// refuseHanging looks for a transaction that fencing should have settled. Kafka
-// drops the marker of a partition that has no leader (KAFKA-20734). Readers then
-// wait for ever, or our next marker decides for those records too, right or wrong.
-func (s *store) refuseHanging(ctx context.Context, id int64, epoch int16, topics ...string) error {
-	if len(topics) == 0 {
-		return nil // kadm would take that for all topics.
-	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTime)
-	defer cancel()
-	admin := kadm.NewClient(s.producer)
-	listed, err := admin.ListTopics(ctx, topics...)
-	// A topic that has been deleted lists no partitions.
-	maps.DeleteFunc(listed, func(_ string, t kadm.TopicDetail) bool { return errors.Is(t.Err, kerr.UnknownTopicOrPartition) })
-	if err = cmp.Or(err, listed.Error()); err != nil || len(listed) == 0 {
-		return kafkaclient.Explain(err)
-	}
-	described, err := admin.DescribeProducers(ctx, listed.TopicsSet())
-	var hanging []string
-	for _, partition := range described.SortedPartitions() {
-		err = cmp.Or(err, partition.Err)
-		// A later epoch belongs to a process that has fenced us.
-		if p, ok := partition.ActiveProducers[id]; ok && p.ProducerEpoch < epoch && p.CurrentTxnStartOffset >= 0 {
-			hanging = append(hanging, fmt.Sprintf("topic %s, partition %d, from offset %d", p.Topic, p.Partition, p.CurrentTxnStartOffset))
-		}
-	}
-	if err != nil || len(hanging) == 0 {
-		return kafkaclient.Explain(err)
-	}
-	return fmt.Errorf("the brokers have left a transaction hanging in %s. See the manual's page on Kafka", strings.Join(hanging, "; "))
 }
 
 func (s *store) createStateTopic(ctx context.Context, client *kgo.Client) error {
@@ -237,11 +210,13 @@ func (s *store) produce(ctx context.Context, r *kgo.Record, e *event.Event) {
 		if err == nil {
 			return
 		}
-		if err = fmt.Errorf("topic %s: %w", r.Topic, err); errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
+		err = fmt.Errorf("topic %s: %w", r.Topic, err)
+		if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
 			if e != nil {
 				err = fmt.Errorf("%w, at or near the %s, of %d bytes", err, e.Describe(), len(r.Value))
 			}
-			err = fmt.Errorf("a record is too large: %w. Raise max_record_size and the topic's max.message.bytes, or leave the column out with exclude_columns", err)
+			err = fmt.Errorf("a record is too large: %w. Raise max_record_size and the topic's max.message.bytes, "+
+				"or leave the column out with exclude_columns", err)
 		}
 		s.failure.CompareAndSwap(nil, &err)
 	})
@@ -326,7 +301,9 @@ func (s *store) Request(ctx context.Context, r delivery.Request) error {
 	if err := s.createStateTopic(ctx, client); err != nil {
 		return err
 	}
-	return kafkaclient.Explain(client.ProduceSync(ctx, &kgo.Record{Topic: s.stateTopic, Key: s.key(requestKey + r.ID), Value: []byte("resync " + r.Table)}).FirstErr())
+	return kafkaclient.Explain(
+		client.ProduceSync(ctx, &kgo.Record{Topic: s.stateTopic, Key: s.key(requestKey + r.ID), Value: []byte("resync " + r.Table)}).FirstErr(),
+	)
 }
 
 func (s *store) disconnect() {

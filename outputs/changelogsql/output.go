@@ -22,11 +22,13 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Keeps every change of each table, exactly once and in order, in a log table.").
-		Description("Rows, schema changes and the position are committed together. Events that no processor has expanded or planned get the layout `rows` and the default DDL policy.").
+		Description("Rows, schema changes and the position are committed together. " +
+			"Events that no processor has expanded or planned get the layout `rows` and the default DDL policy.").
 		Fields(target.Fields("history")...).
 		Field(fields.Columns()).
 		Field(fields.Name(fieldRunID).Optional().
-			Description("Names the DDL table, `change_log_ddl_<run_id>`, and the run in the table of commit times. The default is the replication's name.")).
+			Description("Names the DDL table, `change_log_ddl_<run_id>`, and the run in the table of commit times. " +
+				"The default is the replication's name.")).
 		Field(service.NewBoolField(fieldCleanup).Default(false).
 			Description("Drop the run's DDL table at a clean stop and at `varve remove`."))
 }
@@ -35,17 +37,20 @@ func init() { benthos.RegisterOutput("changelog_sql", spec(), parse) }
 
 func parse(conf *service.ParsedConfig, res *service.Resources) (_ delivery.Target, err error) {
 	t := &changelog.Target{Log: res.Logger()}
-	if t.Database, err = target.Parse(conf); err != nil {
+	t.Database, err = target.Parse(conf)
+	if err != nil {
 		return nil, err
 	}
 	if _, isPostgres := t.Database.Dialect.(sqldb.Postgres); isPostgres {
 		t.Changed = functions.Keep
 	}
-	if t.Roles, err = fields.ParseColumns(conf); err != nil {
+	t.Roles, err = fields.ParseColumns(conf)
+	if err != nil {
 		return nil, err
 	}
 	if conf.Contains(fieldRunID) {
-		if t.RunID, err = fields.ParseName(conf, fieldRunID); err != nil {
+		t.RunID, err = fields.ParseName(conf, fieldRunID)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -14,7 +14,8 @@ import (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Services").
 		Summary("Keeps a copy of each table identical to the source, exactly once.").
-		Description("It follows keys, schema changes and TRUNCATE. Each batch is collapsed and applied in bulk. It takes events that are not expanded, and ignores `cdc_evolve`'s plans.").
+		Description("It follows keys, schema changes and TRUNCATE. Each batch is collapsed and applied in bulk. " +
+			"It takes events that are not expanded, and ignores `cdc_evolve`'s plans.").
 		Fields(target.Fields("replica")...)
 }
 

@@ -21,7 +21,9 @@ func spec() *service.ConfigSpec {
 		Summary("Plans what each schema change does to the change log.").
 		Description("It adds `plan` to `ddl` events, and passes all others on.").
 		Field(fields.Choice(fieldPolicy, planner.Policies...).Default(string(planner.SameTable)).
-			Description("`schema_evolution_in_same_change_log_table` backs up a changed column in its log, `schema_evolution_with_new_table` backs up the whole log, and `log_and_apply_ddl` changes the log as the source changed."))
+			Description("`schema_evolution_in_same_change_log_table` backs up a changed column in its log, " +
+				"`schema_evolution_with_new_table` backs up the whole log, " +
+				"and `log_and_apply_ddl` changes the log as the source changed."))
 }
 
 func init() {

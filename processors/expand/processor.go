@@ -25,7 +25,9 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Utility").
 		Summary("Replaces a change's `before` and `after` with `row`, as a change log holds it.").
 		Field(fields.Choice(fieldLayout, layouts...).Default(string(event.Rows)).
-			Description("With `rows`, also spelled `delete_insert_pair`, an update becomes an `update_before` and an `update_after`. With `columns`, each change is one row of `before_<column>` and `after_<column>`."))
+			Description("With `rows`, also spelled `delete_insert_pair`, " +
+				"an update becomes an `update_before` and an `update_after`. " +
+				"With `columns`, each change is one row of `before_<column>` and `after_<column>`."))
 }
 
 func init() {

@@ -24,9 +24,11 @@ const (
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().Stable().Categories("Utility").
 		Summary("Collapses a batch to one net change for each row.").
-		Description("The window is the input's batch, so set its `batch.period`. Events gain `operation` and `update_mask`, as in SQL Server's `fn_cdc_get_net_changes`.").
+		Description("The window is the input's batch, so set its `batch.period`. " +
+			"Events gain `operation` and `update_mask`, as in SQL Server's `fn_cdc_get_net_changes`.").
 		Field(fields.Choice(fieldRowFilter, collapse.Filters...).Default(string(collapse.All)).
-			Description("`all` gives inserts, updates and deletes. `all with mask` adds which columns changed. `all with merge` gives upserts and deletes.")).
+			Description("`all` gives inserts, updates and deletes. `all with mask` adds which columns changed. " +
+				"`all with merge` gives upserts and deletes.")).
 		Field(service.NewBoolField(fieldDropUnchanged).Default(false).
 			Description("Leave out a row that ends the window as it began."))
 }
@@ -34,7 +36,8 @@ func spec() *service.ConfigSpec {
 func init() {
 	service.MustRegisterBatchProcessor(name, spec(), func(conf *service.ParsedConfig, _ *service.Resources) (_ service.BatchProcessor, err error) {
 		p := &processor{lastPassage: map[event.TableName]uint64{}}
-		if p.options.Filter, err = fields.ParseChoice(conf, fieldRowFilter, collapse.Filters...); err != nil {
+		p.options.Filter, err = fields.ParseChoice(conf, fieldRowFilter, collapse.Filters...)
+		if err != nil {
 			return nil, err
 		}
 		p.options.DropUnchanged, err = conf.FieldBool(fieldDropUnchanged)
@@ -75,14 +78,16 @@ func (p *processor) check(b benthos.Batch) error {
 			return collapse.NeedsKey(e.TableName)
 		case !e.Op.IsRow() || e.Snapshot:
 		case e.DeferrableKey && b.Split && p.options.Filter == collapse.WithMerge:
-			return fmt.Errorf("a batch ends inside a transaction that changes %s, whose key is deferrable, and upserts cannot express two rows with one key. Raise batch.changes and batch.bytes", e.TableName)
+			return fmt.Errorf("a batch ends inside a transaction that changes %s, whose key is deferrable, "+
+				"and upserts cannot express two rows with one key. Raise batch.changes and batch.bytes", e.TableName)
 		case e.TableName != last:
 			last, seen[e.TableName] = e.TableName, true
 		}
 	}
 	for table := range seen {
 		if b.Passage != 0 && p.lastPassage[table] == b.Passage {
-			return fmt.Errorf("the changes of %s reach it in pieces, so that a window would be collapsed in parts. Put cdc_net_changes before any processor that splits a batch", table)
+			return fmt.Errorf("the changes of %s reach it in pieces, so that a window would be collapsed in parts. "+
+				"Put cdc_net_changes before any processor that splits a batch", table)
 		}
 		p.lastPassage[table] = b.Passage
 	}

@@ -23,7 +23,8 @@ func Columns() *service.ConfigField {
 	return service.NewStringListField(fieldColumns).
 		Default([]string{logformat.OpType, logformat.TransactionID, logformat.CommitTimestamp}).
 		LintRule(lint).
-		Description("What a log holds beside the source's columns and `sequence`: any of `optype`, `transaction_id`, `commit_timestamp`, `source_position` and `source_txid`.")
+		Description("What a log holds beside the source's columns and `sequence`: " +
+			"any of `optype`, `transaction_id`, `commit_timestamp`, `source_position` and `source_txid`.")
 }
 
 // ParseColumns reads the field Columns. The result is in a log's order, and always has the sequence.

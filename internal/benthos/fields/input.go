@@ -27,7 +27,8 @@ func Input(stopAtEnd bool) []*service.ConfigField {
 		service.NewBoolField(fieldSnapshot).Default(true).
 			Description("Whether a table's history starts with the rows that it already has."),
 		Choice(fieldOnDivergence, delivery.Warn, delivery.Stop, delivery.Resync).Optional().
-			Description("What to do when rows changed without row events: `warn`, `stop` or `resync`. The default is `warn`, or `resync` with a `copy_sql` output."),
+			Description("What to do when rows changed without row events: `warn`, `stop` or `resync`. " +
+				"The default is `warn`, or `resync` with a `copy_sql` output."),
 		service.NewBoolField(fieldStopAtEnd).Default(stopAtEnd).
 			Description("Exit with status 0 once everything committed before the start is stored."),
 		service.NewObjectField(fieldBatch,
@@ -44,17 +45,21 @@ func Input(stopAtEnd bool) []*service.ConfigField {
 
 // ParseInput reads the fields of Input.
 func ParseInput(conf *service.ParsedConfig) (s delivery.Settings, err error) {
-	if s.Name, err = ParseName(conf, fieldName); err != nil {
+	s.Name, err = ParseName(conf, fieldName)
+	if err != nil {
 		return s, err
 	}
-	if s.Snapshot, err = conf.FieldBool(fieldSnapshot); err != nil {
+	s.Snapshot, err = conf.FieldBool(fieldSnapshot)
+	if err != nil {
 		return s, err
 	}
-	if s.StopAtEnd, err = conf.FieldBool(fieldStopAtEnd); err != nil {
+	s.StopAtEnd, err = conf.FieldBool(fieldStopAtEnd)
+	if err != nil {
 		return s, err
 	}
 	if conf.Contains(fieldOnDivergence) {
-		if s.OnDivergence, err = ParseChoice(conf, fieldOnDivergence, delivery.Warn, delivery.Stop, delivery.Resync); err != nil {
+		s.OnDivergence, err = ParseChoice(conf, fieldOnDivergence, delivery.Warn, delivery.Stop, delivery.Resync)
+		if err != nil {
 			return s, err
 		}
 	}
@@ -63,13 +68,16 @@ func ParseInput(conf *service.ParsedConfig) (s delivery.Settings, err error) {
 }
 
 func parseLimits(conf *service.ParsedConfig) (l delivery.Limits, err error) {
-	if l.Changes, err = conf.FieldInt(fieldChanges); err != nil {
+	l.Changes, err = conf.FieldInt(fieldChanges)
+	if err != nil {
 		return l, err
 	}
-	if l.Period, err = conf.FieldDuration(fieldPeriod); err != nil {
+	l.Period, err = conf.FieldDuration(fieldPeriod)
+	if err != nil {
 		return l, err
 	}
-	if l.Bytes, err = ParseSize(conf, fieldBytes); err != nil {
+	l.Bytes, err = ParseSize(conf, fieldBytes)
+	if err != nil {
 		return l, err
 	}
 	if l.Changes < 1 || l.Period < 0 {

@@ -14,7 +14,11 @@ import (
 )
 
 func init() {
-	spec := service.NewConfigSpec().Stable().Summary("Serves the metrics at `/metrics`, for Prometheus to scrape.").Field(service.NewObjectField("").Default(struct{}{}))
+	spec := service.NewConfigSpec().Stable().Summary(
+		"Serves the metrics at `/metrics`, for Prometheus to scrape.",
+	).Field(
+		service.NewObjectField("").Default(struct{}{}),
+	)
 	service.MustRegisterMetricsExporter("prometheus", spec, func(_ *service.ParsedConfig, log *service.Logger) (service.MetricsExporter, error) {
 		e := exporter{prometheus.NewRegistry(), log}
 		return e, e.registry.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -54,7 +54,8 @@ func checkCommand() command {
 		flags:       []cli.Flag{formatFlag()}, examples: []string{"check shop.yaml"},
 		run: func(c *cli.Context, p *pipeline, _ []string) error {
 			return printing(c, func(printer *report.Printer) error {
-				names, failed := []string{"result", "requirement", "found", "fix"}, 0
+				names := []string{"result", "requirement", "found", "fix"}
+				failed := 0
 				printer.Columns(names)
 				for _, f := range p.check(c.Context) {
 					result := "ok"
@@ -124,9 +125,11 @@ func (p *pipeline) check(ctx context.Context) []delivery.Finding {
 
 func setupCommand() command {
 	return command{
-		name: "setup", usage: "Prepare the source", description: "Makes what is missing at the source. From then on the source captures its changes for varve.",
-		flags:    []cli.Flag{&cli.BoolFlag{Name: "print", Usage: "change nothing, and print the SQL for a DBA"}},
-		examples: []string{"setup shop.yaml --print > setup.sql"},
+		name:        "setup",
+		usage:       "Prepare the source",
+		description: "Makes what is missing at the source. From then on the source captures its changes for varve.",
+		flags:       []cli.Flag{&cli.BoolFlag{Name: "print", Usage: "change nothing, and print the SQL for a DBA"}},
+		examples:    []string{"setup shop.yaml --print > setup.sql"},
 		run: func(c *cli.Context, p *pipeline, _ []string) error {
 			server, err := p.server()
 			if err != nil {
@@ -136,7 +139,8 @@ func setupCommand() command {
 			if c.Bool("print") {
 				script = c.App.Writer
 			}
-			if err = server.Setup(c.Context, script); err == nil && script == nil {
+			err = server.Setup(c.Context, script)
+			if err == nil && script == nil {
 				fmt.Fprintln(c.App.Writer, "The source is ready, and captures its changes for varve from now on.")
 			}
 			return err
@@ -146,9 +150,11 @@ func setupCommand() command {
 
 func removeCommand() command {
 	return command{
-		name: "remove", usage: "Take all that is varve's out of the source", description: "Drops what `varve setup` or the first run made there, and restores replica identities. The history stays.",
-		flags:    []cli.Flag{&cli.BoolFlag{Name: "yes", Usage: "confirm that changes which are not stored yet may be lost"}},
-		examples: []string{"remove shop.yaml --yes"},
+		name:        "remove",
+		usage:       "Take all that is varve's out of the source",
+		description: "Drops what `varve setup` or the first run made there, and restores replica identities. The history stays.",
+		flags:       []cli.Flag{&cli.BoolFlag{Name: "yes", Usage: "confirm that changes which are not stored yet may be lost"}},
+		examples:    []string{"remove shop.yaml --yes"},
 		run: func(c *cli.Context, p *pipeline, _ []string) error {
 			if !c.Bool("yes") {
 				return errors.New("this ends the replication, and changes that are not stored yet are lost. Add --yes to confirm")

@@ -68,7 +68,8 @@ func (c command) action(parent *cli.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("%w. See `varve %s --help`", err, c.name)
 		}
-		if rest = set.Args(); len(rest) > 0 {
+		rest = set.Args()
+		if len(rest) > 0 {
 			args, rest = append(args, rest[0]), rest[1:]
 		}
 	}

@@ -111,7 +111,8 @@ func (p *pipeline) targets() (all []delivery.Target) {
 func (p *pipeline) replications(ctx context.Context) (all []delivery.Replication, err error) {
 	parts := []string{""}
 	if parted, ok := p.origin.(delivery.Parted); ok {
-		if parts, err = parted.Parts(ctx); err == nil && len(parts) == 0 {
+		parts, err = parted.Parts(ctx)
+		if err == nil && len(parts) == 0 {
 			err = errors.New("the input's topics match none")
 		}
 	}

@@ -95,10 +95,15 @@ func (r *repeated) String() string        { return strings.Join(*r, " ") }
 func historyCommand() command {
 	var keys repeated
 	return command{
-		name: "history", args: "TABLE", usage: "Show what happened to a row, or to all of a table's",
+		name:        "history",
+		args:        "TABLE",
+		usage:       "Show what happened to a row, or to all of a table's",
 		description: "Prints the log's rows, across backup tables, each in the columns that the table had then.",
-		flags:       []cli.Flag{&cli.GenericFlag{Name: "key", Value: &keys, Usage: "only rows with `column=value`; repeat it for a composite key"}, formatFlag()},
-		examples:    []string{"history shop.yaml orders --key id=7"},
+		flags: []cli.Flag{
+			&cli.GenericFlag{Name: "key", Value: &keys, Usage: "only rows with `column=value`; repeat it for a composite key"},
+			formatFlag(),
+		},
+		examples: []string{"history shop.yaml orders --key id=7"},
 		run: func(c *cli.Context, p *pipeline, args []string) error {
 			return reading(c, p, args[0], func(t *history.Table, printer *report.Printer) error {
 				matches, err := t.ParseMatches(keys)
@@ -142,10 +147,16 @@ func asOfCommand() command {
 
 func netCommand() command {
 	return command{
-		name: "net", args: "TABLE", usage: "Show what changed, net, between two points",
+		name:        "net",
+		args:        "TABLE",
+		usage:       "Show what changed, net, between two points",
 		description: "Prints one row for each changed key, as SQL Server's fn_cdc_get_net_changes does. The range is inclusive.\n" + whenHelp,
-		flags: []cli.Flag{&cli.StringFlag{Name: "from", Usage: "the first commit at or after `WHEN`"}, &cli.StringFlag{Name: "to", Value: "last", Usage: "the last commit at or before `WHEN`"},
-			&cli.StringFlag{Name: "row-filter", Value: "all", Usage: `"all", "all with mask" or "all with merge"`}, formatFlag()},
+		flags: []cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "the first commit at or after `WHEN`"},
+			&cli.StringFlag{Name: "to", Value: "last", Usage: "the last commit at or before `WHEN`"},
+			&cli.StringFlag{Name: "row-filter", Value: "all", Usage: `"all", "all with mask" or "all with merge"`},
+			formatFlag(),
+		},
 		examples: []string{`net shop.yaml orders --from -2h --to last --row-filter "all with mask"`},
 		run: func(c *cli.Context, p *pipeline, args []string) error {
 			from, fromErr := when(c, "from")

@@ -57,7 +57,8 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 		return err
 	}
 	if args[0] != "" {
-		if request.Table, err = followedTable(server, stored, args[0]); err != nil {
+		request.Table, err = followedTable(server, stored, args[0])
+		if err != nil {
 			return err
 		}
 	}
@@ -67,7 +68,8 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 	running, known := false, false
 	if isServer {
 		running, err = server.Running(ctx)
-		if known = err == nil; !known && !errors.Is(err, delivery.ErrCannotTell) {
+		known = err == nil
+		if !known && !errors.Is(err, delivery.ErrCannotTell) {
 			return err
 		}
 	}

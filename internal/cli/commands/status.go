@@ -20,8 +20,11 @@ import (
 
 func statusCommand() command {
 	return command{
-		name: "status", usage: "Show the position, the lag and any warnings", description: "It reads the source and the targets, so it works whether or not the pipeline is running.",
-		flags: []cli.Flag{formatFlag()}, examples: []string{"status shop.yaml --format json"},
+		name:        "status",
+		usage:       "Show the position, the lag and any warnings",
+		description: "It reads the source and the targets, so it works whether or not the pipeline is running.",
+		flags:       []cli.Flag{formatFlag()},
+		examples:    []string{"status shop.yaml --format json"},
 		run: func(c *cli.Context, p *pipeline, _ []string) error {
 			return printing(c, func(printer *report.Printer) (err error) {
 				names := []string{"item", "value"}
@@ -83,7 +86,8 @@ func (p *pipeline) status(ctx context.Context) (items [][2]string) {
 	}
 	if server, ok := p.origin.(delivery.Server); ok {
 		source, err := server.Status(ctx, stored)
-		if items = append(items, source...); !failed(err) && reached && !stored.Removed {
+		items = append(items, source...)
+		if !failed(err) && reached && !stored.Removed {
 			failed(server.Gap(ctx, stored))
 		}
 		tables, _ := server.Tables(stored) // Gap has reported a position that cannot be read.

@@ -16,7 +16,8 @@ import (
 func uiCommand() command {
 	return command{
 		name: "ui", usage: "Serve a read-only page on the replication and its history",
-		description: "The page has no login: whoever reaches it reads the log. It answers only to loopback names, to its\nown address, and to --host.",
+		description: "The page has no login: whoever reaches it reads the log. " +
+			"It answers only to loopback names, to its\nown address, and to --host.",
 		flags: []cli.Flag{&cli.StringFlag{Name: "address", Value: "127.0.0.1:4196", Usage: "where to listen"},
 			&cli.StringFlag{Name: "host", Usage: "another host name to answer to, such as a proxy's"}},
 		examples: []string{"ui shop.yaml --address 127.0.0.1:8080"},

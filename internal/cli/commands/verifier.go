@@ -66,7 +66,8 @@ func (v *verifier) tables(ctx context.Context, typed string) (names []event.Tabl
 		return nil, err
 	}
 	if typed != "" {
-		if typed, err = followedTable(v.source, stored, typed); err != nil {
+		typed, err = followedTable(v.source, stored, typed)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +91,11 @@ func (v *verifier) settle(ctx context.Context, table event.TableName) (map[strin
 	return suspects, err
 }
 
-func (v *verifier) compare(ctx context.Context, table event.TableName, suspects map[string]difference) (found map[string]difference, moved bool, err error) {
+func (v *verifier) compare(
+	ctx context.Context,
+	table event.TableName,
+	suspects map[string]difference,
+) (found map[string]difference, moved bool, err error) {
 	before, err := v.stored(ctx)
 	if err != nil {
 		return nil, false, err
@@ -202,7 +207,8 @@ func (v *verifier) mapped(table event.TableName, key []string, row event.Image, 
 		if m.mutates {
 			apply = message.BloblangMutate
 		}
-		if message, err = apply(m.Executor); err != nil || message == nil {
+		message, err = apply(m.Executor)
+		if err != nil || message == nil {
 			return err
 		}
 	}
@@ -221,7 +227,11 @@ func (v *verifier) mapped(table event.TableName, key []string, row event.Image, 
 
 // readTarget calls read with the table's columns in the target, and what fills a
 // ledger with its rows and says whether those began with a snapshot.
-func (v *verifier) readTarget(ctx context.Context, table event.TableName, read func([]event.Column, []string, func(*history.Ledger) (bool, error)) error) error {
+func (v *verifier) readTarget(
+	ctx context.Context,
+	table event.TableName,
+	read func([]event.Column, []string, func(*history.Ledger) (bool, error)) error,
+) error {
 	name := v.origin.Settings().Name
 	if _, isCopy := v.target.(*mirror.Target); isCopy {
 		return target.Read(ctx, *v.database(), func(conn sqldb.Conn) error {

@@ -27,15 +27,15 @@ output:
   broker:
     outputs:
       - changelog_sql: &log {dsn: "${FIRST|base64decode}", run_id: "${RUN:one}"}
-        processors: &masks [{mapping: &mask "root = this # mask"}]
+        processors: &masks [{mapping: &mask "root.mask = 1"}]
       - resource: second
 input:
   file_changes: {path: "changes${SUFFIX}"}
-  processors: [{mapping: "root = this # input"}]
+  processors: [{mapping: "root.input = 1"}]
 pipeline:
   processors: [{resource: shared}, {try: *masks}]
 processor_resources:
-  - {label: shared, mapping: "root = this # shared"}
+  - {label: shared, mapping: "root.shared = 1"}
   - {label: unused, mapping: *mask}
 output_resources:
   - label: second
@@ -58,7 +58,7 @@ func TestEachOutputHasItsOwnFieldsAndProcessors(t *testing.T) {
 				for _, processor := range c.ProcessorsBefore(output) {
 					var mapping string
 					if processor.Name == "mapping" && config.Decode(processor, &mapping) == nil {
-						story += strings.TrimPrefix(mapping, "root = this #")
+						story += " " + strings.TrimSuffix(strings.TrimPrefix(mapping, "root."), " = 1")
 					}
 				}
 				found[fields["dsn"]] = story

@@ -37,12 +37,15 @@ func (c *Config) CheckRoutes() error {
 		}
 	}
 	// Streams, and resources from other files, may refer to any resource.
-	if main == nil || c.CheckResolved() != nil {
+	if main == nil || c.unresolved() != "" {
 		return nil
 	}
 	for _, resource := range c.Components {
 		if isOurs(resource) && !slices.Contains(reached, resource) {
-			return fmt.Errorf("nothing refers to the output resource %s, whose position would advance without the changes. Use it, or remove it", resource.Label)
+			return fmt.Errorf(
+				"nothing refers to the output resource %s, whose position would advance without the changes. Use it, or remove it",
+				resource.Label,
+			)
 		}
 	}
 	return nil
@@ -50,12 +53,19 @@ func (c *Config) CheckRoutes() error {
 
 // CheckResolved reports an output resource that the config refers to and lacks.
 func (c *Config) CheckResolved() error {
-	for _, output := range c.reach(c.top("output")) {
-		if label := output.resourceLabel(); label != "" && c.resolve(output) == nil {
-			return fmt.Errorf("the output resource %s is not in the config. Give its file with --resources", label)
-		}
+	if label := c.unresolved(); label != "" {
+		return fmt.Errorf("the output resource %s is not in the config. Give its file with --resources", label)
 	}
 	return nil
+}
+
+func (c *Config) unresolved() (label string) {
+	for _, output := range c.reach(c.top("output")) {
+		if output.resourceLabel() != "" && c.resolve(output) == nil {
+			return output.resourceLabel()
+		}
+	}
+	return ""
 }
 
 // routing is the fields of a broker and of a drop_on that decide where messages go.
@@ -75,7 +85,8 @@ func (c *Config) checkOutput(output *Component) error {
 	if !c.leadToOurs(output) {
 		return nil
 	}
-	r, branches := routingOf(output), c.next(output)
+	r := routingOf(output)
+	branches := c.next(output)
 	hasFallback := output.Name == "fallback" && len(branches) > 1
 	switch {
 	case (r.Pattern == "round_robin" || r.Pattern == "greedy") && len(branches) > 1:

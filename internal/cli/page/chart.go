@@ -44,12 +44,23 @@ func drawChart(ctx context.Context, t *history.Table) (*chart, error) {
 	}
 	for i, b := range buckets {
 		if height := max(1.5, float64(b.Rows)/float64(c.Peak)*(chartHeight-10)); b.Rows > 0 {
-			c.Bars = append(c.Bars, shape{float64(i * barWidth), chartHeight - height, height, fmt.Sprintf("%d rows from %s UTC", b.Rows, b.Start.UTC().Format(timeLayout))})
+			c.Bars = append(c.Bars, shape{
+				float64(i * barWidth),
+				chartHeight - height,
+				height,
+				fmt.Sprintf("%d rows from %s UTC", b.Rows, b.Start.UTC().Format(timeLayout)),
+			})
 		}
 	}
 	for _, v := range t.Changes() {
 		if at, err := time.Parse(time.RFC3339Nano, v.CommitTime); err == nil {
-			c.Marks = append(c.Marks, shape{X: min(max(float64(at.Sub(start))/float64(span), 0.2), bars-0.2) * barWidth, Title: fmt.Sprintf("Transaction %d: %s", v.TransactionID, v.Change.SQL)})
+			c.Marks = append(
+				c.Marks,
+				shape{
+					X:     min(max(float64(at.Sub(start))/float64(span), 0.2), bars-0.2) * barWidth,
+					Title: fmt.Sprintf("Transaction %d: %s", v.TransactionID, v.Change.SQL),
+				},
+			)
 		}
 	}
 	return c, nil

@@ -75,9 +75,14 @@ func (v *view) fillHistory(ctx context.Context) error {
 			if row.Op != event.UpdateAfter {
 				before = event.Image{}
 			}
-			stamps := []cell{{Text: fmt.Sprint(e.Sequence), Class: "faint"}, {Text: strings.ReplaceAll(string(row.Op), "_", " "), Class: "op " + string(row.Op)},
-				{Text: e.TransactionID.Text, Link: v.Link("view", "asof", "at", e.TransactionID.Text)}, {Text: e.CommitTime.Text, Class: "faint"}}
-			v.Rows, before = append(v.Rows, append(stamps, v.cells(row.Image, before, len(stamps))...)), row.Image
+			stamps := []cell{
+				{Text: fmt.Sprint(e.Sequence), Class: "faint"},
+				{Text: strings.ReplaceAll(string(row.Op), "_", " "), Class: "op " + string(row.Op)},
+				{Text: e.TransactionID.Text, Link: v.Link("view", "asof", "at", e.TransactionID.Text)},
+				{Text: e.CommitTime.Text, Class: "faint"},
+			}
+			v.Rows = append(v.Rows, append(stamps, v.cells(row.Image, before, len(stamps))...))
+			before = row.Image
 		}
 		return nil
 	})
@@ -86,12 +91,14 @@ func (v *view) fillHistory(ctx context.Context) error {
 // paged returns what takes all rows of an answer and keeps those of this page.
 func (v *view) paged() (columns func([]string), each func(event.Image) error) {
 	page, _ := strconv.Atoi(v.Query.Get("page"))
-	if page = max(page, 1); page > 1 {
+	page = max(page, 1)
+	if page > 1 {
 		v.Previous = v.Link("page", strconv.Itoa(page-1))
 	}
 	skip := (page - 1) * pageRows
 	return func(names []string) { v.Columns = names }, func(row event.Image) error {
-		if skip--; skip >= 0 {
+		skip--
+		if skip >= 0 {
 			return nil
 		}
 		if len(v.Rows) == pageRows {

@@ -58,7 +58,8 @@ func (v view) Link(pairs ...string) string {
 		}
 	}
 	for i := 0; i < len(pairs); i += 2 {
-		if query.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		query.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			query.Del(pairs[i])
 		}
 	}
@@ -119,7 +120,8 @@ func (v *view) fillTab(ctx context.Context) (err error) {
 			v.Notes = append(v.Notes, note)
 		}
 	}
-	if v.Chart, err = drawChart(ctx, v.Table); err != nil {
+	v.Chart, err = drawChart(ctx, v.Table)
+	if err != nil {
 		v.Table.Warn("There is no chart: " + err.Error())
 	}
 	switch v.Tab {

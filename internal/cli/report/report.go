@@ -74,7 +74,10 @@ var formula = regexp.MustCompile(`^\s*[=@+\-]|^[\t\r]`)
 func (p *Printer) Row(row event.Image) error {
 	if p.format == JSON {
 		if list := row.UnavailableNames(); list != nil {
-			row = event.Image{Names: append(slices.Clip(row.Names), logformat.Unavailable), Values: append(slices.Clip(row.Values), event.Value{Text: event.Marshal(list), Form: event.Nested})}
+			row = event.Image{
+				Names:  append(slices.Clip(row.Names), logformat.Unavailable),
+				Values: append(slices.Clip(row.Values), event.Value{Text: event.Marshal(list), Form: event.Nested}),
+			}
 		}
 		line := row.AppendJSON(p.out.AvailableBuffer())
 		if p.terminal {
@@ -102,7 +105,8 @@ func (p *Printer) Row(row event.Image) error {
 	if p.format == CSV {
 		return p.csv.Write(cells)
 	}
-	if p.waiting = append(p.waiting, cells); p.widths == nil && len(p.waiting) < measuredRows {
+	p.waiting = append(p.waiting, cells)
+	if p.widths == nil && len(p.waiting) < measuredRows {
 		return nil
 	}
 	return p.printWaiting()

@@ -55,7 +55,13 @@ func Fields() []*service.ConfigField {
 		}
 	}
 	return []*service.ConfigField{
-		service.NewStringListField(fieldBrokers).Example([]string{"localhost:9092"}).Description("Brokers to find the cluster through. An entry may list several, with commas."),
+		service.NewStringListField(
+			fieldBrokers,
+		).Example(
+			[]string{"localhost:9092"},
+		).Description(
+			"Brokers to find the cluster through. An entry may list several, with commas.",
+		),
 		service.NewTLSToggledField(fieldTLS),
 		service.NewObjectListField(fieldSASL, credentials(fields.Choice(fieldMechanism, mechanisms...).
 			Description("`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."))...).Optional().Advanced().Description("SASL mechanisms, tried in order."),
@@ -79,7 +85,12 @@ func Parse(conf *service.ParsedConfig) (c Cluster, err error) {
 		return c, err
 	}
 	c.Brokers = strings.Fields(strings.ReplaceAll(strings.Join(entries, " "), ",", " "))
-	c.options = []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("varve"), kgo.MetadataMinAge(100 * time.Millisecond), kgo.RetryTimeout(5 * time.Second)}
+	c.options = []kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...),
+		kgo.ClientID("varve"),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.RetryTimeout(5 * time.Second),
+	}
 	if config, enabled, err := conf.FieldTLSToggled(fieldTLS); err != nil {
 		return c, err
 	} else if enabled {
@@ -107,7 +118,8 @@ func orDefault(config *tls.Config) *tls.Config {
 }
 
 func parseCredentials(conf *service.ParsedConfig) (user, password string, err error) {
-	if user, err = conf.FieldString(fieldUser); err == nil {
+	user, err = conf.FieldString(fieldUser)
+	if err == nil {
 		password, err = conf.FieldString(fieldPassword)
 	}
 	return user, password, err
@@ -161,7 +173,12 @@ func (c Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
 // ReadOptions make a client see only what is committed, and also the markers
 // that end transactions, without which it could not tell that it is at the end.
 func ReadOptions() []kgo.Opt {
-	return []kgo.Opt{kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(500 * time.Millisecond), kgo.FetchMaxBytes(8 << 20)}
+	return []kgo.Opt{
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchMaxBytes(8 << 20),
+	}
 }
 
 // Offsets lists an offset for each partition of a topic.
@@ -210,8 +227,14 @@ func Explain(err error) error {
 		return fault.Transient(fmt.Errorf("%w. If this lasts, check tls and sasl", err))
 	case refusal != nil && !refusal.Retriable && !slices.Contains(passing, refusal):
 		return err
-	case refusal != nil, errors.As(err, new(net.Error)), errors.Is(err, io.EOF), errors.Is(err, context.DeadlineExceeded), errors.Is(err, kgo.ErrRecordTimeout),
-		errors.Is(err, kgo.ErrRecordRetries), errors.Is(err, kgo.ErrAborting), kgo.IsRetryableBrokerErr(err):
+	case refusal != nil,
+		errors.As(err, new(net.Error)),
+		errors.Is(err, io.EOF),
+		errors.Is(err, context.DeadlineExceeded),
+		errors.Is(err, kgo.ErrRecordTimeout),
+		errors.Is(err, kgo.ErrRecordRetries),
+		errors.Is(err, kgo.ErrAborting),
+		kgo.IsRetryableBrokerErr(err):
 		return fault.Transient(err)
 	}
 	return err

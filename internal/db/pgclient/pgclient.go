@@ -77,7 +77,8 @@ func Connect(ctx context.Context, config *pgconn.Config) (Conn, error) {
 	case errors.As(err, &server):
 		err = fmt.Errorf("connecting to %s: %w", place, Explain(server))
 	case errors.As(err, &untrusted):
-		err = fmt.Errorf("the certificate of %s is not trusted: %w. Give its CA in sslrootcert, and use the host name that it was issued for", place, untrusted)
+		err = fmt.Errorf("the certificate of %s is not trusted: %w. Give its CA in sslrootcert, "+
+			"and use the host name that it was issued for", place, untrusted)
 	case isOutage(err):
 		err = fault.Transient(fmt.Errorf("cannot reach %s: %w", place, errors.Unwrap(err)))
 	default:
@@ -119,7 +120,8 @@ func (c Conn) Rows(ctx context.Context, sql string, args ...string) ([][]string,
 		for i, arg := range args {
 			params[i] = []byte(arg)
 		}
-		if result = c.ExecParams(ctx, sql, params, nil, nil, nil).Read(); result.Err != nil {
+		result = c.ExecParams(ctx, sql, params, nil, nil, nil).Read()
+		if result.Err != nil {
 			return nil, Explain(result.Err)
 		}
 	}

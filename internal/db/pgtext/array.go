@@ -35,7 +35,8 @@ func appendArrayJSON(b []byte, element *event.Type, text string) []byte {
 			if end < 0 {
 				end = len(text)
 			}
-			if item, text = text[:end], text[end:]; item == "NULL" {
+			item, text = text[:end], text[end:]
+			if item == "NULL" {
 				b = append(b, "null"...)
 			} else {
 				b = Decode(element, item).AppendJSON(b)
@@ -149,9 +150,12 @@ func AppendRecordFields(fields []Field, record string) []Field {
 		if rest[0] == '"' {
 			f.Text, rest = cutQuoted(rest)
 		} else if end := strings.IndexAny(rest, ",)"); end >= 0 {
-			f.Text, f.Null, rest = rest[:end], end == 0, rest[end:]
+			f.Text = rest[:end]
+			f.Null = end == 0
+			rest = rest[end:]
 		}
-		fields, rest = append(fields, f), rest[min(1, len(rest)):]
+		fields = append(fields, f)
+		rest = rest[min(1, len(rest)):]
 	}
 	return fields
 }

@@ -38,7 +38,8 @@ func AppendCopyValue(b []byte, t *event.Type, v event.Value) []byte {
 	text, clean := Encode(t, v), 0
 	for i := range len(text) {
 		if escape := copyEscapes[text[i]]; escape != 0 {
-			b, clean = append(append(b, text[clean:i]...), '\\', escape), i+1
+			b = append(append(b, text[clean:i]...), '\\', escape)
+			clean = i + 1
 		}
 	}
 	return append(b, text[clean:]...)

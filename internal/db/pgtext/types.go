@@ -36,7 +36,9 @@ func TypeOf(name string) event.Type {
 		}
 		return event.Type{Kind: event.KindArray, Element: &inner, Dialect: Dialect, Native: inner.Native + "[]"}
 	}
-	bare, first, second := name, -1, 0
+	bare := name
+	first := -1
+	second := 0
 	if at := modifier.FindStringSubmatchIndex(name); at != nil {
 		bare = name[:at[0]] + name[at[1]:]
 		first, _ = strconv.Atoi(name[at[2]:at[3]])
@@ -47,15 +49,18 @@ func TypeOf(name string) event.Type {
 	t := event.Type{Kind: kinds[bare], Dialect: Dialect, Native: name}
 	switch t.Kind {
 	case "":
-		if t.Kind = event.KindOther; !otherBuiltIn.MatchString(bare) {
+		t.Kind = event.KindOther
+		if !otherBuiltIn.MatchString(bare) {
 			return TypeOf("text")
 		}
 	case event.KindText:
-		t.Length, t.Padded = max(first, 0), bare == "character" || bare == "bpchar"
+		t.Length = max(first, 0)
+		t.Padded = bare == "character" || bare == "bpchar"
 	case event.KindDecimal:
 		t.Precision, t.Scale = max(first, 0), second
 	case event.KindTime, event.KindTimestamp, event.KindTimestampTZ:
-		if t.Scale = first; first < 0 {
+		t.Scale = first
+		if first < 0 {
 			t.Scale = 6
 		}
 	default:

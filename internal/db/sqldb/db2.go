@@ -24,7 +24,8 @@ func init() { schemes["db2"] = resolveDb2 }
 const ODBC = "odbc"
 
 // DriverHelp describes Address.Driver.
-const DriverHelp = "For Db2, the `database/sql` driver: `odbc`, which a build with the tag `odbc` has, or one that your own binary registers."
+const DriverHelp = "For Db2, the `database/sql` driver: `odbc`, which a build with the tag `odbc` has, " +
+	"or one that your own binary registers."
 
 // Db2 is the dialect of Db2 and Db2 Warehouse.
 type Db2 struct{ ansi }
@@ -48,7 +49,8 @@ var unquotedName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 func resolveDb2(a Address) (Database, error) {
 	location, err := url.Parse(a.DSN)
 	if err != nil || location.Hostname() == "" || len(location.Path) < 2 {
-		return Database{}, errors.New("the dsn is malformed. Write db2://user:password@host:port/database, and percent-encode special characters in the password")
+		return Database{}, errors.New("the dsn is malformed. Write db2://user:password@host:port/database, " +
+			"and percent-encode special characters in the password")
 	}
 	if unquotedName.MatchString(a.Schema) {
 		a.Schema = strings.ToUpper(a.Schema)
@@ -58,7 +60,8 @@ func resolveDb2(a Address) (Database, error) {
 		Place: placeOf(place, a.Schema), Schema: a.Schema, Dialect: Db2{},
 		Connect: func(ctx context.Context, _ bool) (Conn, error) {
 			if !slices.Contains(sql.Drivers(), a.Driver) {
-				return nil, fmt.Errorf("this binary has no Db2 driver named %q. Install unixODBC and IBM's Data Server Driver for ODBC and CLI, and run `make build-odbc` in varve's source. "+
+				return nil, fmt.Errorf("this binary has no Db2 driver named %q. Install unixODBC and IBM's Data Server Driver for ODBC and CLI, "+
+					"and run `make build-odbc` in varve's source. "+
 					"Or register a database/sql driver in your own binary, and give its name as `driver`", a.Driver)
 			}
 			db, err := sql.Open(a.Driver, db2Source(a, location))
@@ -149,9 +152,11 @@ func explainDb2(err error) error {
 	case is("54010", "54011", "42727", "54008"):
 		return fmt.Errorf("%w. Run CREATE BUFFERPOOL and CREATE TABLESPACE with PAGESIZE 32K, and set extended_row_sz to ENABLE", wrapIn(ErrTooWide, safe))
 	case is("57007", "57016"):
-		return fmt.Errorf("%w. If someone has altered the table, it awaits a reorganization: run CALL SYSPROC.ADMIN_CMD('REORG TABLE schema.table')", safe)
+		return fmt.Errorf("%w. If someone has altered the table, it awaits a reorganization: "+
+			"run CALL SYSPROC.ADMIN_CMD('REORG TABLE schema.table')", safe)
 	case is("42501", "42502"):
-		return fmt.Errorf("%w. `varve check CONFIG` gives the GRANT for a source; a target needs GRANT CREATETAB, IMPLICIT_SCHEMA ON DATABASE", safe)
+		return fmt.Errorf("%w. `varve check CONFIG` gives the GRANT for a source; "+
+			"a target needs GRANT CREATETAB, IMPLICIT_SCHEMA ON DATABASE", safe)
 	case is("57011"):
 		return fmt.Errorf("the target's disk or log is full: %w. Make room and start again; nothing is lost", safe)
 	case is("42986", "42997", "42893"):
@@ -163,7 +168,8 @@ func explainDb2(err error) error {
 // explainOrProbe tries the connection after ODBC's general error, which is how
 // a driver may report losing it.
 func (c *db2Conn) explainOrProbe(err error) error {
-	if err = explainDb2(err); !HasCode(err, "HY000") || c.session == nil || c.probing {
+	err = explainDb2(err)
+	if !HasCode(err, "HY000") || c.session == nil || c.probing {
 		return err
 	}
 	c.probing = true
@@ -207,7 +213,11 @@ func (c *db2Conn) Lock(ctx context.Context) error {
 
 func (c *db2Conn) Tables(ctx context.Context, only string) (map[string]bool, error) {
 	q := Statement{Dialect: c}
-	sql := "SELECT TABNAME, CASE WHEN REMARKS LIKE '" + c.Fold(OwnPrefix) + "%' THEN 1 ELSE 0 END FROM SYSCAT.TABLES WHERE TABSCHEMA = " + q.Add(Text(c.schema))
+	sql := "SELECT TABNAME, CASE WHEN REMARKS LIKE '" + c.Fold(
+		OwnPrefix,
+	) + "%' THEN 1 ELSE 0 END FROM SYSCAT.TABLES WHERE TABSCHEMA = " + q.Add(
+		Text(c.schema),
+	)
 	if only != "" {
 		sql += " AND TABNAME = " + q.Add(Text(only))
 	}
@@ -240,7 +250,8 @@ func (c *db2Conn) attached(ctx context.Context, table string) ([][]string, error
 
 func (c *db2Conn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
 	return inGroups(c.maxParams, columns, rows, func(_ int, group [][]event.Value) error {
-		q, tuples := Statement{Dialect: c}, make([]string, len(group))
+		q := Statement{Dialect: c}
+		tuples := make([]string, len(group))
 		for i, row := range group {
 			markers := make([]string, len(row))
 			for j, v := range row {
@@ -308,10 +319,20 @@ func (c *db2Conn) DropIndex(ctx context.Context, table string, index sqlshape.In
 
 func (c *db2Conn) CopyGrants(ctx context.Context, from, to string) error {
 	rights := []string{"SELECT", "INSERT", "UPDATE", "DELETE", "ALTER", "INDEX"}
-	grants, err := Texts(ctx, c, "SELECT "+strings.Join(rights, "AUTH, ")+"AUTH, GRANTEETYPE, GRANTEE FROM SYSCAT.TABAUTH WHERE TABSCHEMA = ? AND TABNAME = ? AND GRANTEE <> CURRENT USER",
-		len(rights)+2, Text(c.schema), Text(from))
+	grants, err := Texts(
+		ctx,
+		c,
+		"SELECT "+strings.Join(
+			rights,
+			"AUTH, ",
+		)+"AUTH, GRANTEETYPE, GRANTEE FROM SYSCAT.TABAUTH WHERE TABSCHEMA = ? AND TABNAME = ? AND GRANTEE <> CURRENT USER",
+		len(rights)+2,
+		Text(c.schema),
+		Text(from),
+	)
 	for _, grant := range grants {
-		kind, name := grant[len(rights)], strings.TrimRight(grant[len(rights)+1], " ")
+		kind := grant[len(rights)]
+		name := strings.TrimRight(grant[len(rights)+1], " ")
 		grantee := map[string]string{"U": "USER ", "G": "GROUP ", "R": "ROLE "}[kind] + c.Quote(name)
 		if name == "PUBLIC" {
 			grantee = name

@@ -33,7 +33,8 @@ func Db2Type(spelled string) event.Type {
 	case "":
 		return event.Type{Kind: event.KindText, Native: "CLOB(1023M)"}
 	case event.KindText, event.KindBinary:
-		t.Length, t.Padded = first, name == "CHAR" || name == "GRAPHIC"
+		t.Length = first
+		t.Padded = name == "CHAR" || name == "GRAPHIC"
 	case event.KindDecimal:
 		if name == "DECIMAL" {
 			t.Precision, t.Scale = first, second
@@ -157,7 +158,8 @@ func scanDb2(t *event.Type, cell driver.Value) event.Value {
 	case !v.Known():
 	case t.Kind == event.KindText && t.Native != "":
 		var whole bool
-		if v.Text, whole = strings.CutSuffix(v.Text, endOfText); !whole {
+		v.Text, whole = strings.CutSuffix(v.Text, endOfText)
+		if !whole {
 			return event.Value{Form: event.Unavailable}
 		}
 	case t.Kind == event.KindDecimal:
@@ -170,7 +172,8 @@ func scanDb2(t *event.Type, cell driver.Value) event.Value {
 		if parts := db2Clock.FindStringSubmatch(text); parts != nil {
 			text = strings.TrimPrefix(parts[1]+"T"+strings.Join(parts[2:5], ":")+parts[5], "T")
 		}
-		if v.Text = text; t.Kind == event.KindTimestampTZ {
+		v.Text = text
+		if t.Kind == event.KindTimestampTZ {
 			v.Text += "Z"
 		}
 	}

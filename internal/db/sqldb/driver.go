@@ -36,7 +36,8 @@ type querier interface {
 
 func (c *driverConn) open(ctx context.Context, db *sql.DB, self Conn) (err error) {
 	c.db, c.standard.conn = db, self
-	if c.session, err = db.Conn(ctx); err != nil {
+	c.session, err = db.Conn(ctx)
+	if err != nil {
 		_ = db.Close() // The first error says why.
 	}
 	return c.fail(err)
@@ -130,7 +131,8 @@ func (c *driverConn) Query(ctx context.Context, query string, types []event.Type
 		return c.fail(err)
 	}
 	defer rows.Close()
-	cells, targets := make(driverArgs, len(types)), make(driverArgs, len(types))
+	cells := make(driverArgs, len(types))
+	targets := make(driverArgs, len(types))
 	for i := range cells {
 		targets[i] = &cells[i]
 	}
@@ -190,7 +192,8 @@ func scanValue(t *event.Type, cell driver.Value) event.Value {
 		}
 		return event.Text(c.Format(t.Kind.TimeLayout()))
 	case []byte:
-		if text = string(c); t.Kind == event.KindBinary {
+		text = string(c)
+		if t.Kind == event.KindBinary {
 			text = base64.StdEncoding.EncodeToString(c)
 		}
 	case string:

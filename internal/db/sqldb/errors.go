@@ -39,5 +39,6 @@ func wrapIn(kind, err error) error {
 }
 
 func blocked(err error) error {
-	return fmt.Errorf("something of yours depends on what must change: %w. varve drops nothing of yours; drop or change it, and start again", err)
+	return fmt.Errorf("something of yours depends on what must change: %w. "+
+		"varve drops nothing of yours; drop or change it, and start again", err)
 }

@@ -69,7 +69,9 @@ func (c *driverConn) DeleteCopies(ctx context.Context, t Table, columns []sqlsha
 		places[i] = slices.Index(Names(t.Columns), column.Name)
 	}
 	err = inGroups(c.maxParams, columns, rows, func(first int, group [][]event.Value) error {
-		q, wanted, alternatives := Statement{Dialect: c.conn}, map[string]int{}, make([]string, len(group))
+		q := Statement{Dialect: c.conn}
+		wanted := map[string]int{}
+		alternatives := make([]string, len(group))
 		for i, row := range group {
 			wanted[identity(columns, func(j int) event.Value { return row[j] })] += counts[first+i]
 			tests := []string{"1 = 1"}

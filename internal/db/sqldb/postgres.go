@@ -224,12 +224,14 @@ func (c *postgresConn) Tables(ctx context.Context, only string) (map[string]bool
 // unnest returns the rows as one array argument for each column, the call that
 // turns those into the relation u, and each column of u cast to its type.
 func (c *postgresConn) unnest(columns []sqlshape.Column, rows Rows) (args []Arg, from string, casts []string) {
-	arrays, values := make([][]byte, len(columns)), make([]event.Value, len(columns))
+	arrays := make([][]byte, len(columns))
+	values := make([]event.Value, len(columns))
 	for i := range rows.Count {
 		clear(values)
 		rows.Fill(i, values)
 		for j, v := range values {
-			if arrays[j] = append(arrays[j], "{,"[min(i, 1)]); v.Known() {
+			arrays[j] = append(arrays[j], "{,"[min(i, 1)])
+			if v.Known() {
 				arrays[j] = pgtext.AppendElement(arrays[j], pgtext.Encode(&columns[j].Type, v))
 			} else {
 				arrays[j] = append(arrays[j], "NULL"...)
@@ -262,10 +264,13 @@ func (c *postgresConn) ofT(columns []sqlshape.Column) string {
 // DeleteCopies compares rows as text, which every type has, in one pass.
 func (c *postgresConn) DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (int64, error) {
 	table, width := t.Name, len(columns)
-	args, from, casts := c.unnest(append(slices.Clip(columns), sqlshape.Column{Type: pgtext.TypeOf("integer")}), Rows{rows.Count, func(i int, values []event.Value) {
-		rows.Fill(i, values[:width])
-		values[width] = event.Int(int64(counts[i]))
-	}})
+	args, from, casts := c.unnest(
+		append(slices.Clip(columns), sqlshape.Column{Type: pgtext.TypeOf("integer")}),
+		Rows{rows.Count, func(i int, values []event.Value) {
+			rows.Fill(i, values[:width])
+			values[width] = event.Int(int64(counts[i]))
+		}},
+	)
 	// An index, such as a deferrable key's, spares reading the whole table.
 	narrowed := ""
 	for _, index := range t.Indexes {
@@ -302,13 +307,18 @@ func (c *postgresConn) Accepts(ctx context.Context, t event.Type, v event.Value)
 
 func (c *postgresConn) Retype(ctx context.Context, t Table, change Retyping) (bool, error) {
 	table := t.Name
-	name, from, to := c.Quote(change.Column.Name), change.Column.Type.Native, change.Storage.Native
+	name := c.Quote(change.Column.Name)
+	from := change.Column.Type.Native
+	to := change.Storage.Native
 	if from == to {
 		return true, nil
 	}
 	for _, via := range []string{"", "::text"} {
 		cast := name + via + "::" + to
-		lossless, err := c.attempt(ctx, fmt.Sprintf("SELECT FROM %s WHERE (%s%s::%s)::text IS DISTINCT FROM %s::text LIMIT 1", c.Name(table), cast, via, from, name))
+		lossless, err := c.attempt(
+			ctx,
+			fmt.Sprintf("SELECT FROM %s WHERE (%s%s::%s)::text IS DISTINCT FROM %s::text LIMIT 1", c.Name(table), cast, via, from, name),
+		)
 		if err != nil {
 			return false, err
 		}

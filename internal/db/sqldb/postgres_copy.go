@@ -44,7 +44,8 @@ func (c *postgresConn) LoadAll(ctx context.Context, all []Insertion) (failed int
 	if err != nil {
 		return 0, err
 	}
-	socket, sent := c.pg.Conn(), make(chan struct{})
+	socket := c.pg.Conn()
+	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
 		_ = writeCopies(socket, query, all) // The reader sees a broken connection too.

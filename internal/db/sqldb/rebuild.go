@@ -79,11 +79,13 @@ func loadSpilled(ctx context.Context, conn Conn, table string, columns []sqlshap
 	}
 	err := rows.Each(func(row []event.Value) error {
 		for _, v := range row {
-			if size += len(v.Text) + 24; v.Form == event.Unavailable {
+			size += len(v.Text) + 24
+			if v.Form == event.Unavailable {
 				return errors.New("a row must be written again, and has a text with a NUL character, which the driver cannot read back")
 			}
 		}
-		if page = append(page, row); size < 4<<20 {
+		page = append(page, row)
+		if size < 4<<20 {
 			return nil
 		}
 		return flush()

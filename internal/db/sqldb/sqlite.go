@@ -146,14 +146,19 @@ func (c *sqliteConn) Load(ctx context.Context, table string, columns []sqlshape.
 
 func (c *sqliteConn) DeleteCopies(ctx context.Context, t Table, columns []sqlshape.Column, rows Rows, counts []int) (int64, error) {
 	table, width := t.Name, len(columns)
-	scratch, tests := make([]sqlshape.Column, width+1), []string{"1"}
+	scratch := make([]sqlshape.Column, width+1)
+	tests := []string{"1"}
 	for i := range scratch {
-		if scratch[i] = (sqlshape.Column{Name: fmt.Sprint("c", i), Type: c.Storage(Int(0).Type)}); i < width {
+		scratch[i] = (sqlshape.Column{Name: fmt.Sprint("c", i), Type: c.Storage(Int(0).Type)})
+		if i < width {
 			scratch[i].Type = columns[i].Type
 			tests = append(tests, fmt.Sprintf("t.%s IS g.c%d", c.Quote(columns[i].Name), i))
 		}
 	}
-	if err := c.run(ctx, strings.Replace(c.createSQL(Table{Name: "varve_gone", Columns: scratch, KeyIsMark: true}), "TABLE", "TEMP TABLE", 1)); err != nil {
+	if err := c.run(
+		ctx,
+		strings.Replace(c.createSQL(Table{Name: "varve_gone", Columns: scratch, KeyIsMark: true}), "TABLE", "TEMP TABLE", 1),
+	); err != nil {
 		return 0, err
 	}
 	err := c.insert(ctx, "temp.varve_gone", scratch, Rows{rows.Count, func(i int, values []event.Value) {
@@ -177,7 +182,13 @@ func (c *sqliteConn) DropTable(ctx context.Context, table string) error {
 	if err := c.standard.DropTable(ctx, table); err != nil {
 		return err
 	}
-	views, err := Texts(ctx, c, "SELECT name FROM sqlite_schema WHERE type = 'view' AND instr(lower(sql), lower(?)) > 0", 1, Text(strings.ReplaceAll(table, `"`, `""`)))
+	views, err := Texts(
+		ctx,
+		c,
+		"SELECT name FROM sqlite_schema WHERE type = 'view' AND instr(lower(sql), lower(?)) > 0",
+		1,
+		Text(strings.ReplaceAll(table, `"`, `""`)),
+	)
 	for _, view := range views {
 		if _, err := c.Exec(ctx, "SELECT 1 FROM "+c.Quote(view[0])+" LIMIT 0"); errors.Is(err, ErrNoTable) {
 			return blocked(fmt.Errorf("the view %s reads %s", view[0], table))
@@ -224,7 +235,8 @@ var sqliteMark = regexp.MustCompile(`CONSTRAINT "(` + OwnPrefix + `\w*)" (PRIMAR
 // stay as they are, and its indexes and triggers are made again.
 func (c *sqliteConn) rebuild(ctx context.Context, table string, edit func(*Table), retyping *Retyping) error {
 	const scratch = scratchTable
-	objects, err := Texts(ctx, c, "SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL AND type <> 'view' ORDER BY type <> 'table'", 1, Text(table))
+	objects, err := Texts(ctx, c, "SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL AND type <> 'view' "+
+		"ORDER BY type <> 'table'", 1, Text(table))
 	if err != nil {
 		return err
 	}
@@ -294,16 +306,30 @@ func (c *sqliteConn) convertInto(ctx context.Context, table string, change Retyp
 		page = page[:0]
 		return err
 	}
-	err := c.Query(ctx, "SELECT _rowid_, "+c.Quote(change.Column.Name)+" FROM "+c.Name(table), []event.Type{columns[0].Type, change.Column.Type}, func(row []event.Value) error {
-		row[1], _ = change.convert(row[1])
-		if page = append(page, row); len(page) < 500 {
-			return nil
-		}
-		return flush()
-	})
+	err := c.Query(
+		ctx,
+		"SELECT _rowid_, "+c.Quote(change.Column.Name)+" FROM "+c.Name(table),
+		[]event.Type{columns[0].Type, change.Column.Type},
+		func(row []event.Value) error {
+			row[1], _ = change.convert(row[1])
+			page = append(page, row)
+			if len(page) < 500 {
+				return nil
+			}
+			return flush()
+		},
+	)
 	return errors.Join(err, flush())
 }
 
 func (c *sqliteConn) DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error {
-	return c.inBatches(ctx, key, keys, 100, "DELETE FROM "+c.Name(table)+" WHERE ", "("+strings.Join(quoteEach(c, Names(key)), " = ? AND ")+" = ?)", " OR ")
+	return c.inBatches(
+		ctx,
+		key,
+		keys,
+		100,
+		"DELETE FROM "+c.Name(table)+" WHERE ",
+		"("+strings.Join(quoteEach(c, Names(key)), " = ? AND ")+" = ?)",
+		" OR ",
+	)
 }

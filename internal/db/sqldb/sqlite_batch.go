@@ -21,7 +21,8 @@ func (c *sqliteConn) inBatches(ctx context.Context, columns []sqlshape.Column, r
 		count := min(size, rows.Count-start)
 		if statement == nil || count < size {
 			var err error
-			if statement, err = c.prepare(ctx, head+repeated(item, separator, count)); err != nil {
+			statement, err = c.prepare(ctx, head+repeated(item, separator, count))
+			if err != nil {
 				return err
 			}
 			defer c.release(statement)
@@ -43,7 +44,15 @@ func (c *sqliteConn) inBatches(ctx context.Context, columns []sqlshape.Column, r
 }
 
 func (c *sqliteConn) insert(ctx context.Context, quotedTable string, columns []sqlshape.Column, rows Rows, most int) error {
-	return c.inBatches(ctx, columns, rows, most, "INSERT INTO "+quotedTable+" ("+QuoteAll(c.conn, Names(columns))+") VALUES ", "("+repeated("?", ", ", len(columns))+")", ", ")
+	return c.inBatches(
+		ctx,
+		columns,
+		rows,
+		most,
+		"INSERT INTO "+quotedTable+" ("+QuoteAll(c.conn, Names(columns))+") VALUES ",
+		"("+repeated("?", ", ", len(columns))+")",
+		", ",
+	)
 }
 
 func repeated(item, separator string, n int) string {

@@ -50,7 +50,8 @@ func resolveSQLServer(a Address) (Database, error) {
 	config, err := msdsn.Parse(a.DSN)
 	if err != nil || config.Database == "" {
 		// The parser's message may quote the DSN.
-		return Database{}, errors.New("the dsn is malformed or names no database. Write sqlserver://user:password@host:port?database=name, and percent-encode special characters in the password")
+		return Database{}, errors.New("the dsn is malformed or names no database. Write sqlserver://user:password@host:port?database=name, " +
+			"and percent-encode special characters in the password")
 	}
 	// These would change how values are read.
 	config.Encoding = msdsn.EncodeParameters{Timezone: time.UTC}
@@ -90,9 +91,14 @@ type sqlServerCause struct {
 
 var sqlServerCauses = []sqlServerCause{
 	{[]int32{2627, 2601, 1505}, "a unique index refused a row", ErrDuplicate},
-	{[]int32{2628, 8152, 8114, 8115, 245, 241, 242, 220, 4815, 4864}, "a value does not fit its column. Convert it with a mapping, or leave it out with exclude_columns", nil},
+	{
+		[]int32{2628, 8152, 8114, 8115, 245, 241, 242, 220, 4815, 4864},
+		"a value does not fit its column. Convert it with a mapping, or leave it out with exclude_columns",
+		nil,
+	},
 	{[]int32{18456}, "the server refused the login. Correct the user and the password in the dsn", nil},
-	{[]int32{313}, "a position lies outside what change data capture still holds, which the server reports as a wrong number of arguments. Run `varve resync CONFIG`", fault.ErrGap},
+	{[]int32{313}, "a position lies outside what change data capture still holds, " +
+		"which the server reports as a wrong number of arguments. Run `varve resync CONFIG`", fault.ErrGap},
 }
 
 func explainSQLServer(err error) error {
@@ -102,7 +108,10 @@ func explainSQLServer(err error) error {
 		switch text := err.Error(); {
 		case errors.As(err, &untrusted) || strings.Contains(text, "x509:"):
 			return fmt.Errorf("the server's certificate is not trusted: %w. Give its CA as `certificate` in the dsn", err)
-		case errors.As(err, new(mssql.StreamError)), strings.Contains(text, "unable to open tcp"), strings.Contains(text, "EOF"), strings.Contains(text, "connection reset"):
+		case errors.As(err, new(mssql.StreamError)),
+			strings.Contains(text, "unable to open tcp"),
+			strings.Contains(text, "EOF"),
+			strings.Contains(text, "connection reset"):
 			return fault.Transient(fmt.Errorf("the connection failed: %w", err))
 		}
 		return err
@@ -127,7 +136,8 @@ func explainSQLServer(err error) error {
 		case 511, 1701, 1702:
 			return wrapIn(ErrTooWide, safe)
 		case 229, 230, 262, 297, 300, 2760, 15247:
-			return fmt.Errorf("%w. `varve check CONFIG` gives the GRANT for a source; a target needs ALTER ROLE db_owner ADD MEMBER, or CREATE TABLE and a schema of its own", safe)
+			return fmt.Errorf("%w. `varve check CONFIG` gives the GRANT for a source; "+
+				"a target needs ALTER ROLE db_owner ADD MEMBER, or CREATE TABLE and a schema of its own", safe)
 		case 1105, 1101, 9002:
 			return fmt.Errorf("the target's disk or log is full: %w. Make room and start again; nothing is lost", safe)
 		case 3906:
@@ -168,7 +178,11 @@ func (c *sqlServerConn) Begin(ctx context.Context, write bool) error {
 }
 
 func (c *sqlServerConn) Lock(ctx context.Context) error {
-	_, err := c.Exec(ctx, "EXEC sys.sp_getapplock @Resource = @p1, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = -1", Text("varve "+c.Canonical(c.schema)))
+	_, err := c.Exec(
+		ctx,
+		"EXEC sys.sp_getapplock @Resource = @p1, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = -1",
+		Text("varve "+c.Canonical(c.schema)),
+	)
 	if err != nil {
 		return err
 	}
@@ -188,12 +202,16 @@ func (c *sqlServerConn) Tables(ctx context.Context, only string) (map[string]boo
 }
 
 func (c *sqlServerConn) Load(ctx context.Context, table string, columns []sqlshape.Column, rows Rows) error {
-	statement, err := c.prepare(ctx, mssql.CopyIn(c.Name(table), mssql.BulkOptions{KeepNulls: true, CheckConstraints: true, FireTriggers: true}, Names(columns)...))
+	statement, err := c.prepare(
+		ctx,
+		mssql.CopyIn(c.Name(table), mssql.BulkOptions{KeepNulls: true, CheckConstraints: true, FireTriggers: true}, Names(columns)...),
+	)
 	if err != nil {
 		return err
 	}
 	defer statement.Close()
-	values, args := make([]event.Value, len(columns)), make(driverArgs, len(columns))
+	values := make([]event.Value, len(columns))
+	args := make(driverArgs, len(columns))
 	for i := range rows.Count {
 		clear(values)
 		rows.Fill(i, values)
@@ -201,7 +219,8 @@ func (c *sqlServerConn) Load(ctx context.Context, table string, columns []sqlsha
 			if t := &columns[j].Type; v.Known() && c.alters(t, v) {
 				// A copy that is left open would hold up the rollback.
 				_, _ = statement.ExecContext(ctx)
-				return fmt.Errorf("the column %s is %s, which would cut or round a value. Correct the mapping that gives it, or put it into a column of another name", columns[j].Name, t)
+				return fmt.Errorf("the column %s is %s, which would cut or round a value. "+
+					"Correct the mapping that gives it, or put it into a column of another name", columns[j].Name, t)
 			}
 			args[j] = bindSQLServerBulk(&columns[j].Type, v)
 		}
@@ -248,7 +267,8 @@ func (c *sqlServerConn) SetNotNull(ctx context.Context, t Table, column sqlshape
 }
 
 func (c *sqlServerConn) Retype(ctx context.Context, t Table, change Retyping) (bool, error) {
-	from, to := change.Column.Type, change.Storage
+	from := change.Column.Type
+	to := change.Storage
 	if from.Native != to.Native && widensInPlace(from, to) {
 		change.Column.Type = to
 		return true, c.alter(ctx, t.Name, "ALTER COLUMN "+c.columnSQL(change.Column))
@@ -269,7 +289,10 @@ func (c *sqlServerConn) CopyGrants(ctx context.Context, from, to string) error {
 		WHERE p.class = 1 AND p.major_id = OBJECT_ID(@p1) AND (p.minor_id = 0 OR k.name IN (SELECT name FROM sys.columns WHERE object_id = OBJECT_ID(@p2)))
 		ORDER BY p.minor_id`, 4, Text(c.Name(from)), Text(c.Name(to)))
 	for i := 0; i < len(grants) && err == nil; i++ {
-		state, right, column, grantee := grants[i][0], grants[i][1], grants[i][2], grants[i][3]
+		state := grants[i][0]
+		right := grants[i][1]
+		column := grants[i][2]
+		grantee := grants[i][3]
 		if column != "" {
 			right += " (" + c.Quote(column) + ")"
 		}
@@ -280,8 +303,14 @@ func (c *sqlServerConn) CopyGrants(ctx context.Context, from, to string) error {
 }
 
 func (c *sqlServerConn) attached(ctx context.Context, table string) ([][]string, error) {
-	return Texts(ctx, c, `SELECT name FROM sys.columns WHERE object_id = OBJECT_ID(@p1) UNION SELECT name FROM sys.objects WHERE parent_object_id = OBJECT_ID(@p1)
-		UNION SELECT name FROM sys.indexes WHERE object_id = OBJECT_ID(@p1) AND name IS NOT NULL`, 1, Text(c.Name(table)))
+	return Texts(
+		ctx,
+		c,
+		`SELECT name FROM sys.columns WHERE object_id = OBJECT_ID(@p1) UNION SELECT name FROM sys.objects WHERE parent_object_id = OBJECT_ID(@p1)
+		UNION SELECT name FROM sys.indexes WHERE object_id = OBJECT_ID(@p1) AND name IS NOT NULL`,
+		1,
+		Text(c.Name(table)),
+	)
 }
 
 func (c *sqlServerConn) mark(ctx context.Context, t Table) error {

@@ -56,15 +56,19 @@ func SQLServerType(spelled string) event.Type {
 	case "":
 		return SQLServerType("nvarchar(max)")
 	case event.KindText, event.KindBinary:
-		t.Length, t.Padded = first, name == "char" || name == "nchar"
+		t.Length = first
+		t.Padded = name == "char" || name == "nchar"
 	case event.KindDecimal:
-		if t.Precision, t.Scale = first, second; first == 0 {
-			t.Precision, t.Scale = map[string]int{"money": 19, "smallmoney": 10}[name], 4
+		t.Precision, t.Scale = first, second
+		if first == 0 {
+			t.Precision = map[string]int{"money": 19, "smallmoney": 10}[name]
+			t.Scale = 4
 		}
 	case event.KindFloat32, event.KindFloat64:
 		t.Finite = true
 	case event.KindTime, event.KindTimestamp, event.KindTimestampTZ:
-		if t.Scale = first; name == "datetime" {
+		t.Scale = first
+		if name == "datetime" {
 			t.Scale = 3
 		}
 	default:

@@ -152,7 +152,8 @@ func quoteEach(d Dialect, names []string) []string {
 
 // SelectAll returns the expressions that read the columns, and their types.
 func SelectAll(d Dialect, columns []sqlshape.Column) (string, []event.Type) {
-	list, types := make([]string, len(columns)), make([]event.Type, len(columns))
+	list := make([]string, len(columns))
+	types := make([]event.Type, len(columns))
 	for i, c := range columns {
 		list[i], types[i] = d.Select(c), c.Type
 	}

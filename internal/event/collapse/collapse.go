@@ -114,13 +114,15 @@ func Net(events []*event.Event, options Options) ([]Result, error) {
 			w.warmed += warm(events[i:min(i+warmEvents, len(events))])
 		}
 		if !e.Op.IsRow() {
-			w.touches, t = append(w.touches, touch{int32(i), absent}), nil
+			w.touches = append(w.touches, touch{int32(i), absent})
+			t = nil
 			w.passSchema(e, order)
 			continue
 		}
 		if t == nil || e.TableName != name || !event.SameNames(t.key, e.Key) {
 			var err error
-			if t, err = w.tableOf(e, order); err != nil {
+			t, err = w.tableOf(e, order)
+			if err != nil {
 				return nil, err
 			}
 			name = e.TableName
@@ -175,17 +177,21 @@ func (w *window) add(t *table, at int32, e *event.Event) error {
 	var earlier event.Image
 	var err error
 	if before.Present() {
-		if old, err = w.rowOf(t, e, before); err != nil {
+		old, err = w.rowOf(t, e, before)
+		if err != nil {
 			return err
 		}
-		if earlier, err = w.remove(old, at, before); err != nil {
+		earlier, err = w.remove(old, at, before)
+		if err != nil {
 			return err
 		}
 	}
 	if e.After.Present() {
 		after := e.After.FilledFrom(earlier)
-		if next = old; old == absent || !sameKey(t.key, before, after) {
-			if next, err = w.rowOf(t, e, after); err != nil {
+		next = old
+		if old == absent || !sameKey(t.key, before, after) {
+			next, err = w.rowOf(t, e, after)
+			if err != nil {
 				return err
 			}
 		}
@@ -237,8 +243,10 @@ func (w *window) rowOf(t *table, e *event.Event, image event.Image) (int32, erro
 	var key string
 	for i, name := range t.key {
 		v := image.At(i, name)
-		if key = v.Text; !v.Known() {
-			return 0, fmt.Errorf("the %s has no value for its key column %s. A key must be in every image; see that no mapping or exclusion removes it", e.Describe(), name)
+		key = v.Text
+		if !v.Known() {
+			return 0, fmt.Errorf("the %s has no value for its key column %s. A key must be in every image; "+
+				"see that no mapping or exclusion removes it", e.Describe(), name)
 		}
 	}
 	if len(t.key) > 1 {
@@ -246,7 +254,8 @@ func (w *window) rowOf(t *table, e *event.Event, image event.Image) (int32, erro
 	}
 	id := t.rows.getOrPut(key, int32(len(w.rows)))
 	if int(id) == len(w.rows) {
-		if w.rows = append(w.rows, row{found: absent, holder: absent}); w.Filter == WithMask {
+		w.rows = append(w.rows, row{found: absent, holder: absent})
+		if w.Filter == WithMask {
 			w.columns = append(w.columns, nil)
 		}
 	}
@@ -267,7 +276,8 @@ func (w *window) remove(id, at int32, image event.Image) (event.Image, error) {
 		if image.HasUnavailable() || e.After.HasUnavailable() {
 			image = image.FilledFrom(w.held(r))
 		}
-		if r.holder = absent; r.more != nil {
+		r.holder = absent
+		if r.more != nil {
 			r.more.filled = event.Image{}
 		}
 		return image, nil
@@ -294,7 +304,8 @@ func (w *window) place(id, at int32, image event.Image) error {
 	r, e := &w.rows[id], w.events[at]
 	switch {
 	case r.holder == absent:
-		if r.holder = at; e.After.HasUnavailable() {
+		r.holder = at
+		if e.After.HasUnavailable() {
 			r.rare().filled = image
 		}
 	case e.DeferrableKey:
@@ -306,7 +317,8 @@ func (w *window) place(id, at int32, image event.Image) error {
 }
 
 func impossible(e *event.Event, image event.Image, what string) error {
-	return fmt.Errorf("the row of %s with the key %s %s, which cannot be. Some change is missing or doubled: see that no processor before this one drops changes or masks the key",
+	return fmt.Errorf("the row of %s with the key %s %s, which cannot be. "+
+		"Some change is missing or doubled: see that no processor before this one drops changes or masks the key",
 		e.TableName, image.DescribeKey(e.Key), what)
 }
 
@@ -347,7 +359,8 @@ func formatMask(r *row, columns int, all bool) string {
 	for i := range columns {
 		word := r.mask
 		if i >= 64 {
-			if word = 0; r.more != nil && i/64 <= len(r.more.wideMask) {
+			word = 0
+			if r.more != nil && i/64 <= len(r.more.wideMask) {
 				word = r.more.wideMask[i/64-1]
 			}
 		}

@@ -24,7 +24,8 @@ func (w *window) results() []Result {
 			holders = append(holders, w.held(r))
 		}
 		if r.more != nil {
-			found, holders = append(found, r.more.found...), append(holders, r.more.holders...)
+			found = append(found, r.more.found...)
+			holders = append(holders, r.more.holders...)
 		}
 		for n := range max(len(found), len(holders)) {
 			var before, after event.Image
@@ -49,7 +50,8 @@ func (w *window) results() []Result {
 func (w *window) describe(e *event.Event, id int32, before, after event.Image) {
 	switch {
 	case !after.Present():
-		if e.Op, e.Operation = event.Delete, opDelete; w.LastValues && e.Before.Present() {
+		e.Op, e.Operation = event.Delete, opDelete
+		if w.LastValues && e.Before.Present() {
 			before = e.Before
 		}
 	case w.Filter == WithMerge:
@@ -59,7 +61,10 @@ func (w *window) describe(e *event.Event, id int32, before, after event.Image) {
 	default:
 		e.Op, e.Operation = event.Insert, opInsert
 	}
-	if e.Before, e.After, e.UpdateMask = before, after, ""; w.Filter == WithMask {
+	e.Before = before
+	e.After = after
+	e.UpdateMask = ""
+	if w.Filter == WithMask {
 		r := &w.rows[id]
 		e.UpdateMask = formatMask(r, len(w.columns[id]), e.Operation != opUpdate || r.replaced)
 	}

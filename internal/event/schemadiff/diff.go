@@ -73,9 +73,11 @@ func (d *differ) step(c event.Change, edit func(*event.Table)) {
 	c.Before, c.After = d.current, d.current.Clone()
 	edit(c.After)
 	if slices.ContainsFunc(c.After.Key, func(name string) bool { _, ok := c.After.Column(name); return !ok }) || c.Type == event.DropPrimaryKey {
-		c.After.Key, c.After.DeferrableKey = nil, false
+		c.After.Key = nil
+		c.After.DeferrableKey = false
 	}
-	d.current, d.changes = c.After, append(d.changes, &c)
+	d.current = c.After
+	d.changes = append(d.changes, &c)
 }
 
 // breakRenameCycles treats the first of the columns that traded names as dropped
@@ -84,7 +86,8 @@ func (d *differ) breakRenameCycles() {
 	for _, start := range d.current.Names() {
 		name := d.newName[start]
 		for steps := 0; name != start && name != "" && steps < len(d.newName); steps++ {
-			if name = d.newName[name]; name == start {
+			name = d.newName[name]
+			if name == start {
 				delete(d.newName, start)
 			}
 		}
@@ -125,7 +128,8 @@ func (d *differ) renameColumns() {
 	waiting := slices.DeleteFunc(d.current.Names(), func(name string) bool { return d.newName[name] == name })
 	for len(waiting) > 0 {
 		at := slices.IndexFunc(waiting, func(name string) bool { return !slices.Contains(waiting, d.newName[name]) })
-		old, name := waiting[at], d.newName[waiting[at]]
+		old := waiting[at]
+		name := d.newName[waiting[at]]
 		waiting = slices.Delete(waiting, at, at+1)
 		rename := func(names []string) []string {
 			names = slices.Clone(names)
@@ -151,7 +155,11 @@ func (d *differ) alterAndAddColumns() {
 		}
 		if !was.Type.Equal(is.Type) || was.Declared != is.Declared {
 			// A default's text follows its column's type.
-			alter(func(c *event.Column) { c.Type, c.Declared, c.Default = is.Type, is.Declared, is.Default })
+			alter(func(c *event.Column) {
+				c.Type = is.Type
+				c.Declared = is.Declared
+				c.Default = is.Default
+			})
 		} else if was.Default != is.Default {
 			alter(func(c *event.Column) { c.Default = is.Default })
 		}

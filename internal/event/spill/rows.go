@@ -37,7 +37,8 @@ func ReadRow(row []event.Value, encoded []byte) []event.Value {
 	for at := 0; at < len(encoded); {
 		size, n := binary.Uvarint(encoded[at+1:])
 		start := at + 1 + n
-		row, at = append(row, event.Value{Form: event.Form(encoded[at]), Text: text[start:][:size]}), start+int(size)
+		row = append(row, event.Value{Form: event.Form(encoded[at]), Text: text[start:][:size]})
+		at = start + int(size)
 	}
 	return row
 }

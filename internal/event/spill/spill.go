@@ -59,7 +59,8 @@ func (s *Sorter) spill() error {
 		_, _ = w.Write(binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), uint64(r.key-r.start)), uint64(r.end-r.key)))
 		_, _ = w.Write(s.data[r.start:r.end])
 	}
-	s.data, s.records = s.data[:0], s.records[:0]
+	s.data = s.data[:0]
+	s.records = s.records[:0]
 	if err := w.Flush(); err != nil {
 		return noRoom(err)
 	}
@@ -94,7 +95,8 @@ func (r *run) next() error {
 		return err
 	}
 	buffer := slices.Grow(r.key[:0], int(keySize+valueSize))[:keySize+valueSize]
-	r.key, r.value = buffer[:keySize], buffer[keySize:]
+	r.key = buffer[:keySize]
+	r.value = buffer[keySize:]
 	_, err = io.ReadFull(r.reader, buffer)
 	return err
 }

@@ -17,7 +17,8 @@ func Unknown(what, typed string, names []string) error {
 		return fmt.Errorf("there is no %s %q, nor any other yet", what, typed)
 	}
 	distance := func(name string) int {
-		whole, bare := strings.ToLower(name), strings.ToLower(name[strings.Index(name, ".")+1:])
+		whole := strings.ToLower(name)
+		bare := strings.ToLower(name[strings.Index(name, ".")+1:])
 		return min(smetrics.WagnerFischer(strings.ToLower(typed), whole, 1, 1, 1), smetrics.WagnerFischer(strings.ToLower(typed), bare, 1, 1, 1))
 	}
 	nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })

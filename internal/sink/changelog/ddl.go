@@ -15,7 +15,8 @@ import (
 // applyDDL records a schema change and carries out its plan.
 func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 	if e.Withheld {
-		if e = w.divergenceFor(e); e == nil {
+		e = w.divergenceFor(e)
+		if e == nil {
 			return nil
 		}
 	}
@@ -23,7 +24,8 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 	if err := w.recordDDL(ctx, e); err != nil || c.Type == event.PatchReplication {
 		return err
 	}
-	h, plan := w.byName[e.TableName], evolve.Of(e)
+	h := w.byName[e.TableName]
+	plan := evolve.Of(e)
 	if h != nil && h.Live() != nil && w.missing[h.Live()] {
 		if c.Type != event.Resync && c.Type != event.DropTable {
 			return w.session.Missing(h.Live().Name, h.TableName)
@@ -41,7 +43,8 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 	case c.After == nil || c.Type == event.DropTable:
 		return nil
 	default:
-		h, plan = w.start(e, c.After), []event.Step{{Action: event.DoCreateTable}}
+		h = w.start(e, c.After)
+		plan = []event.Step{{Action: event.DoCreateTable}}
 	}
 	if err := w.flush(ctx, h); err != nil {
 		return err
@@ -64,7 +67,8 @@ func (w *Writer) applyDDL(ctx context.Context, e *event.Event) error {
 // carriedFields lists the fields that a table without a definition still has
 // after a change that keeps its rows. No plan can know of them.
 func carriedFields(h *history, change *event.Change) (fields []logformat.Column) {
-	if h.Definition != nil || h.Live() == nil || change.Type != event.RenameColumn && change.Type != event.DropColumn && change.Type != event.RenameTable {
+	if h.Definition != nil || h.Live() == nil ||
+		change.Type != event.RenameColumn && change.Type != event.DropColumn && change.Type != event.RenameTable {
 		return nil
 	}
 	for _, column := range h.Live().Columns {
@@ -90,7 +94,11 @@ func (w *Writer) divergenceFor(withheld *event.Event) *event.Event {
 	if h == nil || h.Live() == nil || len(evolve.Plan(evolve.SameTable, withheld.Change)) == 0 && withheld.Change.Type != event.Diverged {
 		return nil
 	}
-	w.session.Log.Warnf(`A processor dropped a %s of %s, whose log is now marked as diverged. Let events with op "ddl" through`, withheld.Change.Type, h.TableName)
+	w.session.Log.Warnf(
+		`A processor dropped a %s of %s, whose log is now marked as diverged. Let events with op "ddl" through`,
+		withheld.Change.Type,
+		h.TableName,
+	)
 	e := *withheld
 	e.Layout, e.Change = h.Layout, schemadiff.Divergence("the pipeline dropped a "+string(withheld.Change.Type), nil)
 	return &e

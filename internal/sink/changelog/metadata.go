@@ -19,7 +19,13 @@ var (
 	descriptionLayout = target.Layout{Name: "change_log_ddl_type_to_description", Key: 1, Columns: []sqlshape.Column{
 		{Name: logformat.DDLType, Type: event.Type{Kind: event.KindInt32}}, {Name: logformat.DDLDescription, Type: target.NameType}}}
 	commitLayout = target.Layout{Name: "change_log_txid_to_commit_timestamp", Key: 2, Columns: []sqlshape.Column{
-		{Name: logformat.RunID, Type: target.NameType}, {Name: logformat.TransactionID, Type: target.IntType}, {Name: logformat.CommitTimestamp, Type: target.TimeType}}}
+		{
+			Name: logformat.RunID,
+			Type: target.NameType,
+		},
+		{Name: logformat.TransactionID, Type: target.IntType},
+		{Name: logformat.CommitTimestamp, Type: target.TimeType},
+	}}
 )
 
 func ddlLayout(runID string) target.Layout {
@@ -68,7 +74,8 @@ func (w *Writer) openMetadata(ctx context.Context) error {
 	}
 	for _, p := range positions {
 		var other logformat.Counters
-		if p.Output == logformat.Output && p.Name != w.session.Name && json.Unmarshal([]byte(p.Counters), &other) == nil && strings.EqualFold(other.RunID, w.counters.RunID) {
+		if p.Output == logformat.Output && p.Name != w.session.Name && json.Unmarshal([]byte(p.Counters), &other) == nil &&
+			strings.EqualFold(other.RunID, w.counters.RunID) {
 			return fmt.Errorf("the replication %q already uses the run_id %q in this schema. Choose another run_id", p.Name, other.RunID)
 		}
 	}
@@ -158,7 +165,8 @@ func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
 
 func (w *Writer) unmapAfter(ctx context.Context, id int64) error {
 	conn := w.session.Conn
-	t, q := commitLayout.In(conn), sqldb.Statement{Dialect: conn}
+	t := commitLayout.In(conn)
+	q := sqldb.Statement{Dialect: conn}
 	sql := "DELETE FROM " + conn.Name(t.Name) + " WHERE " + q.Equal("", []string{t.Columns[0].Name}, sqldb.Text(w.counters.RunID)) +
 		" AND " + conn.Quote(t.Columns[1].Name) + " > " + q.Add(sqldb.Int(id))
 	_, err := conn.Exec(ctx, sql, q.Args...)

@@ -21,13 +21,16 @@ func (w *Writer) start(e *event.Event, definition *event.Table) *history {
 		h = &history{History: &logformat.History{ID: len(w.all) + 1, TableName: e.TableName, Layout: layoutOf(e)}}
 		w.all[h.ID], w.byName[e.TableName] = h, h
 	}
-	h.Dropped, h.Diverged, h.Key = false, "", e.Key
+	h.Dropped = false
+	h.Diverged = ""
+	h.Key = e.Key
 	h.redefine(definition)
 	return h
 }
 
 func (h *history) redefine(definition *event.Table) {
-	if h.Definition = definition; definition != nil {
+	h.Definition = definition
+	if definition != nil {
 		h.Key = definition.Key
 	}
 }
@@ -225,7 +228,12 @@ func (w *Writer) addColumn(ctx context.Context, h *history, column event.Column)
 }
 
 // eachField calls act for the log's columns of one source column.
-func (w *Writer) eachField(ctx context.Context, h *history, column string, act func(editor target.Editor, prefix string, c *logformat.Column) error) error {
+func (w *Writer) eachField(
+	ctx context.Context,
+	h *history,
+	column string,
+	act func(editor target.Editor, prefix string, c *logformat.Column) error,
+) error {
 	editor := w.edit(ctx, h)
 	for _, prefix := range h.Layout.Prefixes() {
 		if c := editor.Field(prefix + column); c != nil {
@@ -241,7 +249,8 @@ func (w *Writer) backUpColumn(ctx context.Context, h *history, column, tag strin
 	var suffix string
 	return w.eachField(ctx, h, column, func(editor target.Editor, _ string, c *logformat.Column) (err error) {
 		if suffix == "" {
-			if suffix, err = w.backupSuffix(ctx, tag); err != nil {
+			suffix, err = w.backupSuffix(ctx, tag)
+			if err != nil {
 				return err
 			}
 		}
@@ -258,7 +267,8 @@ func (w *Writer) castColumn(ctx context.Context, h *history, column event.Column
 	lossless := true
 	err := w.eachField(ctx, h, column.Name, func(editor target.Editor, _ string, c *logformat.Column) (err error) {
 		if lossless {
-			if lossless, err = editor.Retype(ctx, c, column.Type); lossless {
+			lossless, err = editor.Retype(ctx, c, column.Type)
+			if lossless {
 				c.Source = column.Type
 			}
 		}

@@ -31,16 +31,21 @@ func (t *Target) Store(r delivery.Replication) delivery.Store {
 // Remove ends a replication's use of the target. Its history stays, and can
 // still be read, so its position is only marked as ended.
 func (t *Target) Remove(ctx context.Context, r delivery.Replication) error {
-	return target.Retire(ctx, t.Database, target.Owner{Replication: r, Output: logformat.Output}, func(conn sqldb.Conn, own target.Position, last bool) error {
-		var counters logformat.Counters
-		if err := json.Unmarshal([]byte(own.Counters), &counters); err != nil || !t.Cleanup {
-			return err
-		}
-		if last {
-			return dropOwn(ctx, conn, ddlLayout(counters.RunID), descriptionLayout, commitLayout)
-		}
-		return dropOwn(ctx, conn, ddlLayout(counters.RunID))
-	})
+	return target.Retire(
+		ctx,
+		t.Database,
+		target.Owner{Replication: r, Output: logformat.Output},
+		func(conn sqldb.Conn, own target.Position, last bool) error {
+			var counters logformat.Counters
+			if err := json.Unmarshal([]byte(own.Counters), &counters); err != nil || !t.Cleanup {
+				return err
+			}
+			if last {
+				return dropOwn(ctx, conn, ddlLayout(counters.RunID), descriptionLayout, commitLayout)
+			}
+			return dropOwn(ctx, conn, ddlLayout(counters.RunID))
+		},
+	)
 }
 
 // Check implements delivery.Checker.

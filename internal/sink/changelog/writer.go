@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
-	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
-	"github.com/varve-cdc/varve/internal/event/evolve"
 	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
@@ -59,14 +56,10 @@ type window struct {
 	rows    []event.LogRow
 }
 
-type pending struct {
-	logformat.Entry
-	places []int
-}
-
 // Open implements target.Writer.
 func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) error {
-	w.session, w.counters = s, logformat.Counters{Sequences: map[int]int64{}}
+	w.session = s
+	w.counters = logformat.Counters{Sequences: map[int]int64{}}
 	if counters != "" {
 		if err := json.Unmarshal([]byte(counters), &w.counters); err != nil {
 			return target.Damaged(err)
@@ -111,7 +104,8 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	for _, h := range w.outdated {
 		w.changed[h.ID] = h
 	}
-	if w.outdated = nil; win.Abandon {
+	w.outdated = nil
+	if win.Abandon {
 		if err := w.abandon(ctx); err != nil {
 			return "", err
 		}
@@ -145,7 +139,8 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 			return "", err
 		}
 		if mapsCommits && !e.Withheld && e.TransactionID > w.counters.Mapped {
-			w.counters.Mapped, w.commits = e.TransactionID, append(w.commits, e.Transaction)
+			w.counters.Mapped = e.TransactionID
+			w.commits = append(w.commits, e.Transaction)
 		}
 	}
 	err := w.finishWindow(ctx)
@@ -191,7 +186,8 @@ func (w *Writer) finishWindow(ctx context.Context) error {
 
 // abandon deletes the rows of an unfinished snapshot, and gives their numbers back.
 func (w *Writer) abandon(ctx context.Context) error {
-	before, conn := w.counters.Unfinished, w.session.Conn
+	before := w.counters.Unfinished
+	conn := w.session.Conn
 	if before == nil {
 		return nil
 	}
@@ -203,7 +199,8 @@ func (w *Writer) abandon(ctx context.Context) error {
 				return err
 			}
 		}
-		h.last, w.counters.Sequences[id] = last, last
+		h.last = last
+		w.counters.Sequences[id] = last
 	}
 	w.counters.Unfinished = nil
 	if w.counters.Mapped == before.Mapped {
@@ -213,172 +210,9 @@ func (w *Writer) abandon(ctx context.Context) error {
 	return w.unmapAfter(ctx, before.Mapped)
 }
 
-func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*history, error) {
-	h := w.byName[e.TableName]
-	if h == nil || h.Live() == nil {
-		h = w.start(e, e.Definition)
-		if err := w.createLog(ctx, h, e); err != nil {
-			return nil, err
-		}
-		w.addVersion(h, e, e.Snapshot)
-	}
-	log := h.Live()
-	if w.missing[log] {
-		return nil, w.session.Missing(log.Name, h.TableName)
-	}
-	if h.last == 0 && h.HasSnapshot != e.Snapshot {
-		h.HasSnapshot, w.changed[h.ID] = e.Snapshot, h
-	}
-	if w.crowded[log.Mark] {
-		return h, w.continueInNewLog(ctx, h, e)
-	}
-	return h, w.addRoles(ctx, h, w.options.Roles...)
-}
-
-func (w *Writer) addRows(ctx context.Context, h *history, e *event.Event) error {
-	if layout := layoutOf(e); layout != h.Layout && (e.Layout != "" || !e.Row.Present()) {
-		return w.wrongLayout(h, layout)
-	}
-	w.rows = e.AppendLogRows(w.rows[:0])
-	for _, row := range w.rows {
-		places := h.Live().Fits(e.Definition, row.Image)
-		if places == nil || h.Key == nil && e.Key != nil {
-			var err error
-			if places, err = w.admit(ctx, h, e, row.Image); err != nil {
-				return err
-			}
-		}
-		if row.HasUnavailable() {
-			if err := w.addRoles(ctx, h, logformat.Unavailable); err != nil {
-				return err
-			}
-		}
-		if len(h.pending) == 0 {
-			w.waiting, h.pending = append(w.waiting, h), make([]pending, 0, h.usual)
-		}
-		h.last++
-		h.pending = append(h.pending, pending{logformat.Entry{LogRow: row, Event: e, Sequence: h.last}, places})
-	}
-	return nil
-}
-
-// admit changes the log for a row that does not fit it as it is.
-func (w *Writer) admit(ctx context.Context, h *history, e *event.Event, row event.Image) ([]int, error) {
-	log := h.Live()
-	lacking := len(slices.DeleteFunc(slices.Clone(row.Names), func(name string) bool { return log.Field(name) != nil }))
-	if w.outgrows(log, lacking) {
-		if err := w.continueInNewLog(ctx, h, e); err != nil {
-			return nil, err
-		}
-	}
-	newKey := h.Key == nil && e.Key != nil
-	if newKey {
-		h.Key, w.changed[h.ID] = e.Key, h
-	}
-	places, err := w.edit(ctx, h).Admit(ctx, e, h.Layout, row)
-	if err != nil || lacking == 0 && !newKey {
-		return places, err
-	}
-	w.addVersion(h, e, false)
-	return places, w.index(ctx, h)
-}
-
-func (w *Writer) flush(ctx context.Context, h *history) error {
-	return w.flushAll(ctx, []*history{h}, nil)
-}
-
-// flushAll writes the rows that wait for the histories' logs, and then more.
-func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqldb.Insertion) error {
-	var loads []sqldb.Insertion
-	var logs []*logformat.Log
-	var firsts []*event.Event
-	for _, h := range histories {
-		if len(h.pending) > 0 {
-			logs, firsts = append(logs, h.Live()), append(firsts, h.pending[0].Event)
-			loads = append(loads, w.takePending(h))
-		}
-	}
-	failed, err := w.session.Conn.LoadAll(ctx, append(loads, more...))
-	if err != nil && failed < len(logs) {
-		w.failed = logs[failed]
-		return fmt.Errorf("cannot write %s, from the %s on: %w", w.session.Database.Qualify(w.failed.Name), firsts[failed].Describe(), err)
-	}
-	return err
-}
-
-func (w *Writer) takePending(h *history) sqldb.Insertion {
-	rows := h.pending
-	if before := w.counters.Unfinished; before != nil {
-		if _, known := before.Sequences[h.ID]; !known {
-			before.Sequences[h.ID] = rows[0].Sequence - 1
-		}
-	}
-	h.pending, h.usual, w.counters.Sequences[h.ID] = nil, len(rows), h.last
-	log := h.Live()
-	type stamp struct {
-		slot int
-		role string
-	}
-	var columns []sqlshape.Column
-	var stamps []stamp
-	slots := make([]int, len(log.Columns))
-	for i, c := range log.Columns {
-		isStamp := c.Role == logformat.Unavailable || c.Role != "" && slices.Contains(w.options.Roles, c.Role)
-		if isStamp {
-			stamps = append(stamps, stamp{len(columns), c.Role})
-		}
-		if isStamp || c.Field != "" {
-			slots[i], columns = len(columns), append(columns, c.Column)
-		}
-	}
-	var stamper logformat.Stamps
-	return sqldb.Insertion{Table: log.Name, Columns: columns, Rows: sqldb.Rows{Count: len(rows), Fill: func(i int, values []event.Value) {
-		row := &rows[i]
-		for j, place := range row.places {
-			values[slots[place]] = row.Values[j]
-		}
-		for _, s := range stamps {
-			values[s.slot] = stamper.Value(s.role, &row.Entry)
-		}
-	}}}
-}
-
-// Adapt implements target.Writer. A new log has no backup columns, so a row
-// that was too big for the old one may fit.
-func (w *Writer) Adapt(err error) bool {
-	log := w.failed
-	if !errors.Is(err, sqldb.ErrTooWide) || log == nil || w.crowded[log.Mark] || !hasBackups(log) {
-		return false
-	}
-	w.crowded[log.Mark] = true
-	return true
-}
-
-func hasBackups(log *logformat.Log) bool {
-	return slices.ContainsFunc(log.Columns, func(c *logformat.Column) bool { return c.Field == "" && c.Role == "" })
-}
-
-// outgrows reports whether more columns would only fit into a new log. One
-// place is kept for the column of unavailable values.
-func (w *Writer) outgrows(log *logformat.Log, more int) bool {
-	return more > 0 && len(log.Columns)+more >= w.session.Conn.Limits().Columns && hasBackups(log)
-}
-
-func (w *Writer) continueInNewLog(ctx context.Context, h *history, e *event.Event) error {
-	log := h.Live()
-	if err := w.backUpLog(ctx, h, evolve.Full); err != nil {
-		return err
-	}
-	w.session.Log.Warnf("The log of %s has reached the target's limit on columns or row size. It continues in a new table, after %s", h.TableName, w.session.Database.Qualify(log.Name))
-	err := w.createLog(ctx, h, e)
-	if e.Op != event.DDL {
-		w.addVersion(h, e, false)
-	}
-	return err
-}
-
 func layoutOf(e *event.Event) event.Layout { return cmp.Or(e.Layout, event.Rows) }
 
 func (w *Writer) wrongLayout(h *history, layout event.Layout) error {
-	return fmt.Errorf("the log of %s has the layout %s, and the pipeline now gives the layout %s. Change cdc_expand back, or start a replication with another name and schema", h.TableName, h.Layout, layout)
+	return fmt.Errorf("the log of %s has the layout %s, and the pipeline now gives the layout %s. "+
+		"Change cdc_expand back, or start a replication with another name and schema", h.TableName, h.Layout, layout)
 }

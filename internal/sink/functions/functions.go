@@ -132,13 +132,16 @@ func create(ctx context.Context, s *target.Session, kind, name, result string, f
 	for _, when := range []string{"text", "bigint", "timestamptz"} {
 		params, args := when, "$1::text"
 		if kind != "asof" {
-			params, args = when+", "+when+", text DEFAULT 'all'", "$1::text, $2::text, $3"
+			params = when + ", " + when + ", text DEFAULT 'all'"
+			args = "$1::text, $2::text, $3"
 		}
-		language, code := "sql", "SELECT * FROM "+s.Conn.Name(name)+"("+args+")"
+		language := "sql"
+		code := "SELECT * FROM " + s.Conn.Name(name) + "(" + args + ")"
 		if when == "text" {
 			language, code = "plpgsql", text.String()
 		}
-		sql = append(sql, fmt.Sprintf("CREATE OR REPLACE FUNCTION %s(%s) RETURNS %s LANGUAGE %s STABLE SECURITY INVOKER SET search_path = pg_catalog, pg_temp SET datestyle = ISO AS %s",
+		sql = append(sql, fmt.Sprintf("CREATE OR REPLACE FUNCTION %s(%s) RETURNS %s LANGUAGE %s STABLE SECURITY INVOKER SET search_path = "+
+			"pg_catalog, pg_temp SET datestyle = ISO AS %s",
 			s.Conn.Name(name), params, result, language, pgclient.Literal(code)))
 	}
 	_, err := s.Conn.Exec(ctx, "DO "+pgclient.Literal("BEGIN "+strings.Join(sql, "; ")+"; END"))
@@ -172,23 +175,34 @@ func (t *source) resultType(c event.Column) event.Type {
 
 func (t *source) describe(columns []event.Column) body {
 	conn, last := t.state.Conn, len(t.All)-1
-	f := body{ID: t.ID, Name: t.TableName.String(), HasSnapshot: t.HasSnapshot, Position: fmt.Sprintf("%s WHERE replication = %s AND output = '%s' AND part = %s",
-		conn.Name(target.PositionTable), pgclient.Literal(t.state.Name), logformat.Output, pgclient.Literal(t.state.Part))}
+	f := body{
+		ID:          t.ID,
+		Name:        t.TableName.String(),
+		HasSnapshot: t.HasSnapshot,
+		Position: fmt.Sprintf("%s WHERE replication = %s AND output = '%s' AND part = %s",
+			conn.Name(target.PositionTable), pgclient.Literal(t.state.Name), logformat.Output, pgclient.Literal(t.state.Part)),
+	}
 	names := t.NamesAt(t.Latest())
 	var aliases, key, branches, versions []string
 	for i := range columns {
 		aliases = append(aliases, fmt.Sprint("c", i))
 	}
-	origins, segment, keyed := t.Origins(last), 0, len(t.Key) > 0
+	origins := t.Origins(last)
+	segment := 0
+	keyed := len(t.Key) > 0
 	for i, v := range t.All {
 		if v.Change != nil {
 			segment++
 		}
-		q, hasRows := t.Project(v), t.LastSequence(i) >= v.First || i == last
+		q := t.Project(v)
+		hasRows := t.LastSequence(i) >= v.First || i == last
 		lost := hasRows && (!t.canServe(q.Log))
 		// A table event has no transaction. Where it starts a table anew, so does the version before it.
-		versions = append(versions, fmt.Sprintf("(%d::bigint, %d::bigint, nullif(%s, '')::timestamptz, %t, %t)", v.First, v.TransactionID, pgclient.Literal(v.CommitTime),
-			v.Empty && v.TransactionID != 0, v.Change != nil && v.Change.Type == event.Diverged))
+		versions = append(
+			versions,
+			fmt.Sprintf("(%d::bigint, %d::bigint, nullif(%s, '')::timestamptz, %t, %t)", v.First, v.TransactionID, pgclient.Literal(v.CommitTime),
+				v.Empty && v.TransactionID != 0, v.Change != nil && v.Change.Type == event.Diverged),
+		)
 		if !hasRows || lost {
 			continue
 		}
@@ -210,7 +224,10 @@ func (t *source) describe(columns []event.Column) body {
 		f.Key = strings.Join(key, ", ")
 	}
 	f.Columns, f.Versions = strings.Join(aliases, ", "), strings.Join(versions, ", ")
-	f.Changes = "changes(sequence, id, committed, optype, sign, segment, unavailable, image, " + f.Columns + ") AS NOT MATERIALIZED (\n" + strings.Join(branches, "\nUNION ALL ") + ")"
+	f.Changes = "changes(sequence, id, committed, optype, sign, segment, unavailable, image, " + f.Columns + ") AS NOT MATERIALIZED (\n" + strings.Join(
+		branches,
+		"\nUNION ALL ",
+	) + ")"
 	return f
 }
 
@@ -222,16 +239,26 @@ func (t *source) branch(q logformat.Projection, side, segment int, first, last i
 		}
 		return pgclient.Ident(c.Name)
 	}
-	sign, filter := "CASE WHEN optype IN ('DELETE', 'UPDATE_BEFORE') THEN -1 ELSE 1 END", ""
+	sign := "CASE WHEN optype IN ('DELETE', 'UPDATE_BEFORE') THEN -1 ELSE 1 END"
+	filter := ""
 	if t.Layout == event.Columns {
-		sign, filter = []string{"-1", "1"}[side], []string{" AND optype IN ('DELETE', 'UPDATE')", " AND optype <> 'DELETE'"}[side]
+		sign = []string{"-1", "1"}[side]
+		filter = []string{" AND optype IN ('DELETE', 'UPDATE')", " AND optype <> 'DELETE'"}[side]
 	}
 	image := make([]string, len(q.Names))
 	for i := range image {
 		image[i] = quoted(q.Sides[side][i], "NULL") + "::text"
 	}
-	list := []string{"sequence", "transaction_id", quoted(q.Log.Role(logformat.CommitTimestamp), "NULL::timestamptz"), "optype::text", sign, fmt.Sprint(segment),
-		quoted(q.Log.Role(logformat.Unavailable), "NULL") + " IS NOT NULL", "ARRAY[" + strings.Join(image, ", ") + "]::text[]"}
+	list := []string{
+		"sequence",
+		"transaction_id",
+		quoted(q.Log.Role(logformat.CommitTimestamp), "NULL::timestamptz"),
+		"optype::text",
+		sign,
+		fmt.Sprint(segment),
+		quoted(q.Log.Role(logformat.Unavailable), "NULL") + " IS NOT NULL",
+		"ARRAY[" + strings.Join(image, ", ") + "]::text[]",
+	}
 	for i, o := range origins {
 		result := t.resultType(columns[i])
 		c := q.Stored(side, o.Name)
@@ -248,5 +275,12 @@ func (t *source) branch(q logformat.Projection, side, segment int, first, last i
 		}
 		list = append(list, value)
 	}
-	return fmt.Sprintf("SELECT %s FROM %s WHERE sequence BETWEEN %d AND %d%s", strings.Join(list, ", "), t.state.Conn.Name(q.Log.Name), first, last, filter)
+	return fmt.Sprintf(
+		"SELECT %s FROM %s WHERE sequence BETWEEN %d AND %d%s",
+		strings.Join(list, ", "),
+		t.state.Conn.Name(q.Log.Name),
+		first,
+		last,
+		filter,
+	)
 }

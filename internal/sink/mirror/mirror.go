@@ -212,7 +212,8 @@ func (w *writer) finishWindow(ctx context.Context, end delivery.Checkpoint) erro
 	}
 	records := map[string]string{}
 	for id, c := range w.changed {
-		if records[strconv.Itoa(id)] = ""; c != nil {
+		records[strconv.Itoa(id)] = ""
+		if c != nil {
 			records[strconv.Itoa(id)] = event.Marshal(c)
 		}
 	}

@@ -57,14 +57,17 @@ func (w *writer) add(ctx context.Context, c *Copy, e *event.Event) error {
 	if last := c.pending.last; after.HasUnavailable() && !before.Present() && last != nil && last.Op == event.Delete && last.Position == e.Position {
 		// The delete is the last change noted, unless its key was noted before.
 		if n := len(c.pending.rows) - 1; n >= 0 && c.pending.rows[n].image.Equal(last.Before) {
-			before, c.pending.rows = last.Before, c.pending.rows[:n]
+			before = last.Before
+			c.pending.rows = c.pending.rows[:n]
 		}
 	}
 	var places []int
 	if after.Present() {
-		if places = c.Fits(e.Definition, after); places == nil {
+		places = c.Fits(e.Definition, after)
+		if places == nil {
 			var err error
-			if places, err = w.edit(ctx, c).Admit(ctx, e, event.Rows, after); err != nil {
+			places, err = w.edit(ctx, c).Admit(ctx, e, event.Rows, after)
+			if err != nil {
 				return err
 			}
 		}
@@ -73,7 +76,8 @@ func (w *writer) add(ctx context.Context, c *Copy, e *event.Event) error {
 		return w.updateInPlace(ctx, c, e, before)
 	}
 	if c.pending.index == nil {
-		c.pending.index, w.waiting = map[string]int{}, append(w.waiting, c)
+		c.pending.index = map[string]int{}
+		w.waiting = append(w.waiting, c)
 	}
 	c.pending.last = e
 	fields := c.matched()
@@ -87,9 +91,11 @@ func (w *writer) add(ctx context.Context, c *Copy, e *event.Event) error {
 	}
 	// No database vouches that a key which a mapping or a file gave is new, so it
 	// must not take another row's place unnoticed.
-	doubtful := e.Op == event.Insert && c.keyed() && c.Diverged == "" && slices.ContainsFunc(c.Key, func(name string) bool { v, _ := after.Get(name); return v.Unchecked })
+	doubtful := e.Op == event.Insert && c.keyed() && c.Diverged == "" &&
+		slices.ContainsFunc(c.Key, func(name string) bool { v, _ := after.Get(name); return v.Unchecked })
 	if doubtful && c.pending.holds(after.Identity(fields)) {
-		return fmt.Errorf("the %s inserts a key that the copy has. See that no mapping masks the key, and that no change is missing or doubled", e.Describe())
+		return fmt.Errorf("the %s inserts a key that the copy has. See that no mapping masks the key, "+
+			"and that no change is missing or doubled", e.Describe())
 	}
 	return c.note(e, fields, change{image: after, places: places, count: 1, clears: !doubtful && (!e.Snapshot || c.Diverged != "")})
 }
@@ -97,19 +103,24 @@ func (w *writer) add(ctx context.Context, c *Copy, e *event.Event) error {
 func (c *Copy) note(e *event.Event, fields []string, next change) error {
 	for i, name := range fields {
 		if v := next.image.At(i, name); v.Form == event.Unavailable || c.keyed() && !v.Known() {
-			return fmt.Errorf("the %s has no value for %s, which the copy finds its rows by. See that no mapping removes it, and use replica_identity: full", e.Describe(), name)
+			return fmt.Errorf("the %s has no value for %s, which the copy finds its rows by. "+
+				"See that no mapping removes it, and use replica_identity: full", e.Describe(), name)
 		}
 	}
 	id := next.image.Identity(fields)
 	at, seen := c.pending.index[id]
 	if !seen {
-		c.pending.index[id], c.pending.rows = len(c.pending.rows), append(c.pending.rows, next)
+		c.pending.index[id] = len(c.pending.rows)
+		c.pending.rows = append(c.pending.rows, next)
 		return nil
 	}
 	row := &c.pending.rows[at]
-	if next.clears = row.clears; !c.keyed() {
-		if next.count += row.count; next.places == nil {
-			next.image, next.places = row.image, row.places
+	next.clears = row.clears
+	if !c.keyed() {
+		next.count += row.count
+		if next.places == nil {
+			next.image = row.image
+			next.places = row.places
 		}
 	}
 	*row = next
@@ -141,12 +152,14 @@ func (w *writer) updateInPlace(ctx context.Context, c *Copy, e *event.Event, bef
 		sql := "UPDATE " + conn.Name(c.Name) + " SET " + q.Equal(", ", set, values...) + " WHERE " + q.Equal(" AND ", key, keyValues...)
 		var err error
 		w.failed = c
-		if updated, err = conn.Exec(ctx, sql, q.Args...); err != nil {
+		updated, err = conn.Exec(ctx, sql, q.Args...)
+		if err != nil {
 			return fmt.Errorf("cannot apply the %s: %w", e.Describe(), err)
 		}
 	}
 	if updated == 0 && c.Diverged == "" {
-		return fmt.Errorf("the %s lacks a value that the copy does not have either. Use replica_identity: full, and run `varve resync CONFIG %s`", e.Describe(), c.Source)
+		return fmt.Errorf("the %s lacks a value that the copy does not have either. "+
+			"Use replica_identity: full, and run `varve resync CONFIG %s`", e.Describe(), c.Source)
 	}
 	return nil
 }
@@ -154,7 +167,8 @@ func (w *writer) updateInPlace(ctx context.Context, c *Copy, e *event.Event, bef
 // flush deletes and then inserts, so that no key is held twice on the way.
 func (w *writer) flush(ctx context.Context, c *Copy) error {
 	rows := c.pending.rows
-	if c.pending = (changes{}); len(rows) == 0 {
+	c.pending = (changes{})
+	if len(rows) == 0 {
 		return nil
 	}
 	var gone, added []*change
@@ -162,7 +176,8 @@ func (w *writer) flush(ctx context.Context, c *Copy) error {
 	for i := range rows {
 		row := &rows[i]
 		if c.keyed() && row.clears || row.count < 0 {
-			gone, counts = append(gone, row), append(counts, -row.count)
+			gone = append(gone, row)
+			counts = append(counts, -row.count)
 		}
 		for range row.count {
 			added = append(added, row)
@@ -205,7 +220,8 @@ func (w *writer) remove(ctx context.Context, c *Copy, gone []*change, counts []i
 	}
 	if err == nil && deleted < 0 && !w.warned {
 		w.warned = true
-		w.session.Log.Warnf("%s lacks rows that were changed at the source. It had no snapshot, has diverged, or a mapping treats before and after differently", w.session.Database.Qualify(c.Name))
+		w.session.Log.Warnf("%s lacks rows that were changed at the source. It had no snapshot, has diverged, "+
+			"or a mapping treats before and after differently", w.session.Database.Qualify(c.Name))
 	}
 	return err
 }
@@ -218,7 +234,8 @@ func (w *writer) insert(ctx context.Context, c *Copy, added []*change) error {
 	slots := make([]int, len(c.Columns))
 	for i, column := range c.Columns {
 		if !column.Gone {
-			slots[i], columns = len(columns), append(columns, column.Column)
+			slots[i] = len(columns)
+			columns = append(columns, column.Column)
 		}
 	}
 	return w.session.Conn.Load(ctx, c.Name, columns, sqldb.Rows{Count: len(added), Fill: func(i int, values []event.Value) {

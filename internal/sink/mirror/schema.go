@@ -47,8 +47,10 @@ func (c *Copy) hasDeferrableKey() bool {
 }
 
 func (c *Copy) redefine(definition *event.Table) {
-	if c.Definition = definition; definition != nil {
-		c.Key, c.DeferrableKey = definition.Key, definition.DeferrableKey
+	c.Definition = definition
+	if definition != nil {
+		c.Key = definition.Key
+		c.DeferrableKey = definition.DeferrableKey
 	}
 }
 
@@ -58,7 +60,8 @@ func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqlshape.Index) {
 		// Rows are replaced by this key, so that it cannot be broken.
 		safe := c.keyed() && slices.Equal(key.Columns, c.Key) && (!c.Loose || c.Diverged == "")
 		nullable := slices.ContainsFunc(key.Columns, func(name string) bool { column, _ := c.Definition.Column(name); return !column.NotNull })
-		if key.Columns = c.ColumnsOf("", key.Columns); key.Columns == nil {
+		key.Columns = c.ColumnsOf("", key.Columns)
+		if key.Columns == nil {
 			continue
 		}
 		if !safe && (c.Suspended || c.Loose || key.Unique && nullable && limits.OneNull) {
@@ -71,10 +74,14 @@ func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqlshape.Index) {
 
 func (w *writer) setKeys(ctx context.Context, c *Copy) error {
 	if w.collided[c.ID] && !c.Loose {
-		w.session.Log.Warnf("The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing", w.session.Database.Qualify(c.Name))
+		w.session.Log.Warnf(
+			"The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing",
+			w.session.Database.Qualify(c.Name),
+		)
 		c.Loose, w.changed[c.ID] = true, c
 	}
-	editor, wanted := w.edit(ctx, c), c.wantedKeys(w.session.Conn.Limits())
+	editor := w.edit(ctx, c)
+	wanted := c.wantedKeys(w.session.Conn.Limits())
 	for i, key := range wanted {
 		for _, column := range c.Columns {
 			if key.Primary && !column.Gone && slices.Contains(key.Columns, column.Name) {
@@ -135,7 +142,8 @@ func (w *writer) create(ctx context.Context, e *event.Event, definition *event.T
 }
 
 func (w *writer) drop(ctx context.Context, c *Copy) (err error) {
-	if c.pending = (changes{}); !c.missing {
+	c.pending = (changes{})
+	if !c.missing {
 		err = w.edit(ctx, c).Drop(ctx)
 	}
 	delete(w.copies, c.Source)
@@ -198,7 +206,8 @@ func (w *writer) conform(ctx context.Context, c *Copy, definition *event.Table) 
 		column := c.Field(field.Name)
 		if column != nil && !column.Source.Equal(field.Type) {
 			converted, err := editor.Retype(ctx, column, field.Type)
-			if column.Source = field.Type; err == nil && !converted {
+			column.Source = field.Type
+			if err == nil && !converted {
 				err = w.replace(ctx, c, column, field)
 			}
 			if err != nil {
@@ -230,7 +239,12 @@ func (w *writer) conform(ctx context.Context, c *Copy, definition *event.Table) 
 
 // replace adds before it drops, since a table may not be left without columns.
 func (w *writer) replace(ctx context.Context, c *Copy, column *logformat.Column, field event.Column) error {
-	w.session.Log.Warnf("The values of %s in %s cannot be converted to %s, so they are NULL until a resync", column.Name, w.session.Database.Qualify(c.Name), field.Type)
+	w.session.Log.Warnf(
+		"The values of %s in %s cannot be converted to %s, so they are NULL until a resync",
+		column.Name,
+		w.session.Database.Qualify(c.Name),
+		field.Type,
+	)
 	editor := w.edit(ctx, c)
 	if err := editor.RenameColumn(ctx, column, editor.ColumnName(column.Name, "_old", column), ""); err != nil {
 		return err
@@ -248,7 +262,8 @@ func (w *writer) applyDDL(ctx context.Context, e *event.Event) error {
 	}
 	if c != nil && c.Restarted && !change.Restarts() {
 		var err error
-		if c, err = w.copyFor(ctx, e); c != nil || err != nil {
+		c, err = w.copyFor(ctx, e)
+		if c != nil || err != nil {
 			return err // It is the empty table that the change creates.
 		}
 	}
@@ -268,7 +283,8 @@ func (w *writer) applyDDL(ctx context.Context, e *event.Event) error {
 		return w.session.Missing(c.Name, c.Source)
 	}
 	err := w.flush(ctx, c)
-	if w.changed[c.ID] = c; err == nil {
+	w.changed[c.ID] = c
+	if err == nil {
 		err = w.follow(ctx, c, e)
 	}
 	if err == nil && change.After != nil {
@@ -321,7 +337,8 @@ func (w *writer) follow(ctx context.Context, c *Copy, e *event.Event) error {
 
 func (w *writer) addFilled(ctx context.Context, c *Copy, change *event.Change) error {
 	field, _ := change.ColumnAfter()
-	editor, conn := w.edit(ctx, c), w.session.Conn
+	editor := w.edit(ctx, c)
+	conn := w.session.Conn
 	column, err := editor.Add(ctx, field, true)
 	if err == nil {
 		err = editor.Widen(ctx, column, *change.Fill)

@@ -16,7 +16,8 @@ func Check(ctx context.Context, database sqldb.Database) []delivery.Finding {
 	conn, err := database.Connect(ctx, true)
 	if err == nil {
 		defer conn.Close()
-		if err = conn.Begin(ctx, true); err == nil {
+		err = conn.Begin(ctx, true)
+		if err == nil {
 			probe := positionLayout
 			probe.Name += "_probe"
 			err = (&Session{State: State{Conn: conn}, Database: database}).Ensure(ctx, probe)

@@ -19,7 +19,8 @@ func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout,
 		c := e.Field(name)
 		if c == nil {
 			var err error
-			if c, err = e.Add(ctx, field, declared); err != nil {
+			c, err = e.Add(ctx, field, declared)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -88,5 +89,6 @@ func (e Editor) Widen(ctx context.Context, c *logformat.Column, v event.Value) e
 		e.Keys = nil // The value matters more than the index.
 		return e.Widen(ctx, c, v)
 	}
-	return fmt.Errorf("no type of the target holds both the value of %s and those stored in %s. Convert it with a mapping, or leave it out with exclude_columns", c.Field, e.Database.Qualify(e.Table.Name))
+	return fmt.Errorf("no type of the target holds both the value of %s and those stored in %s. "+
+		"Convert it with a mapping, or leave it out with exclude_columns", c.Field, e.Database.Qualify(e.Table.Name))
 }

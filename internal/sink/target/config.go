@@ -30,7 +30,8 @@ func Parse(conf *service.ParsedConfig) (sqldb.Database, error) {
 	var a sqldb.Address
 	for field, into := range map[string]*string{fieldDSN: &a.DSN, fieldSchema: &a.Schema, fieldDriver: &a.Driver} {
 		var err error
-		if *into, err = conf.FieldString(field); err != nil {
+		*into, err = conf.FieldString(field)
+		if err != nil {
 			return sqldb.Database{}, err
 		}
 	}

@@ -54,7 +54,9 @@ type Layout struct {
 func (l Layout) In(d sqldb.Dialect) sqldb.Table {
 	t := sqldb.Table{Name: d.Fold(l.Name), Mark: Mark(d, l.Name), KeyIsMark: true}
 	for i, c := range l.Columns {
-		if c.Name, c.NotNull = d.Fold(c.Name), i < l.Key; c.NotNull {
+		c.Name = d.Fold(c.Name)
+		c.NotNull = i < l.Key
+		if c.NotNull {
 			c.Type = d.KeyStorage(c.Type)
 		} else {
 			c.Type = d.Storage(c.Type)
@@ -136,7 +138,12 @@ func (s State) Position(ctx context.Context) (Position, error) {
 // Check refuses a position that a newer varve wrote.
 func (p Position) Check() error {
 	if format, _ := strconv.Atoi(p.format); format < 1 || format > FormatVersion {
-		return fmt.Errorf("the position of the replication %q has format version %s, and this varve reads up to %d. Upgrade varve", p.Name, p.format, FormatVersion)
+		return fmt.Errorf(
+			"the position of the replication %q has format version %s, and this varve reads up to %d. Upgrade varve",
+			p.Name,
+			p.format,
+			FormatVersion,
+		)
 	}
 	return nil
 }
@@ -147,7 +154,11 @@ func (s State) positions(ctx context.Context, where string, args ...sqldb.Arg) (
 	positions := make([]Position, len(rows))
 	for i, row := range rows {
 		p := &positions[i]
-		p.Name, p.Output, p.Part, p.format, p.Counters = row[0], row[1], row[2], row[3], row[5]
+		p.Name = row[0]
+		p.Output = row[1]
+		p.Part = row[2]
+		p.format = row[3]
+		p.Counters = row[5]
 		if err := json.Unmarshal([]byte(row[4]), &p.Checkpoint); err != nil && p.Check() == nil {
 			return nil, Damaged(err)
 		}
@@ -168,12 +179,24 @@ func (s State) advance(ctx context.Context, follows string, end delivery.Checkpo
 	if follows == "" {
 		return s.Conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf([][]event.Value{s.ownerValues(values...)}))
 	}
-	set, args := t.Columns[3:], make([]sqldb.Arg, len(values))
+	set := t.Columns[3:]
+	args := make([]sqldb.Arg, len(values))
 	for i, v := range values {
 		args[i] = sqldb.Arg{Type: set[i].Type, Value: v}
 	}
 	q := sqldb.Statement{Dialect: s.Conn}
-	sql := "UPDATE " + s.table(PositionTable) + " SET " + q.Equal(", ", sqldb.Names(set), args...) + s.where(&q) + " AND " + q.Equal("", s.fold("token"), sqldb.Text(follows))
+	sql := "UPDATE " + s.table(
+		PositionTable,
+	) + " SET " + q.Equal(
+		", ",
+		sqldb.Names(set),
+		args...) + s.where(
+		&q,
+	) + " AND " + q.Equal(
+		"",
+		s.fold("token"),
+		sqldb.Text(follows),
+	)
 	updated, err := s.Conn.Exec(ctx, sql, q.Args...)
 	if err == nil && updated != 1 {
 		return delivery.ErrOvertaken
@@ -185,7 +208,18 @@ func (s State) advance(ctx context.Context, follows string, end delivery.Checkpo
 func (s State) Records(ctx context.Context, kind, prefix string) (map[string]string, error) {
 	q := sqldb.Statement{Dialect: s.Conn}
 	columns := s.fold("name", "value")
-	sql := "SELECT " + sqldb.QuoteAll(s.Conn, columns) + " FROM " + s.table(StateTable) + s.where(&q) + " AND " + q.Equal("", s.fold("kind"), sqldb.Text(kind))
+	sql := "SELECT " + sqldb.QuoteAll(
+		s.Conn,
+		columns,
+	) + " FROM " + s.table(
+		StateTable,
+	) + s.where(
+		&q,
+	) + " AND " + q.Equal(
+		"",
+		s.fold("kind"),
+		sqldb.Text(kind),
+	)
 	if prefix != "" {
 		sql += " AND " + s.Conn.Quote(columns[0]) + " LIKE " + q.Add(sqldb.Text(prefix+"%"))
 	}

@@ -62,7 +62,8 @@ func (s *Store) Load(ctx context.Context) (stored delivery.Stored, err error) {
 			return err
 		}
 		stored.Checkpoint = position.Checkpoint
-		if stored.Notes, err = s.session.Records(ctx, KindNote, ""); err != nil {
+		stored.Notes, err = s.session.Records(ctx, KindNote, "")
+		if err != nil {
 			return err
 		}
 		// Another writer's commit between these reads would give a mixed state,
@@ -143,7 +144,8 @@ func (s *Store) Peek(ctx context.Context) (stored delivery.Stored, err error) {
 	err = Read(ctx, s.database, func(conn sqldb.Conn) error {
 		state := State{conn, s.owner}
 		position, err := state.Position(ctx)
-		if stored.Checkpoint = position.Checkpoint; err == nil {
+		stored.Checkpoint = position.Checkpoint
+		if err == nil {
 			stored.Notes, err = state.Records(ctx, KindNote, "")
 		}
 		return err
@@ -250,7 +252,10 @@ func (s *Session) holds(ctx context.Context, name string) (bool, error) {
 }
 
 func (s *Session) foreign(name string) error {
-	return fmt.Errorf("%s exists, and varve did not create it, so it is left alone. Rename it, or give the output another schema", s.Database.Qualify(name))
+	return fmt.Errorf(
+		"%s exists, and varve did not create it, so it is left alone. Rename it, or give the output another schema",
+		s.Database.Qualify(name),
+	)
 }
 
 // Present returns a test for whether a table of ours still has a name.
@@ -261,7 +266,9 @@ func (s *Session) Present(ctx context.Context) (func(name string) bool, error) {
 
 // Missing is the error for a write to a table that someone dropped.
 func (s *Session) Missing(name string, source fmt.Stringer) error {
-	return fault.Gap(fmt.Sprintf("%s, which holds what is stored of %s, was dropped, renamed or replaced. Put it back, if you can", s.Database.Qualify(name), source))
+	return fault.Gap(
+		fmt.Sprintf("%s, which holds what is stored of %s, was dropped, renamed or replaced. Put it back, if you can", s.Database.Qualify(name), source),
+	)
 }
 
 // Orphaned is the error for tables whose replication has no position.

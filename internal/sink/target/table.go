@@ -13,7 +13,13 @@ import (
 
 // Describe returns a table as a dialect needs to know it.
 func Describe(t *logformat.Table) sqldb.Table {
-	described := sqldb.Table{Name: t.Name, Mark: t.Mark, KeyIsMark: t.Primary != nil, Key: sqlshape.Index{Columns: t.Primary, Primary: true}, Indexes: t.Indexes}
+	described := sqldb.Table{
+		Name:      t.Name,
+		Mark:      t.Mark,
+		KeyIsMark: t.Primary != nil,
+		Key:       sqlshape.Index{Columns: t.Primary, Primary: true},
+		Indexes:   t.Indexes,
+	}
 	for _, c := range t.Columns {
 		if !c.Gone {
 			described.Columns = append(described.Columns, c.Column)
@@ -54,7 +60,8 @@ func (e Editor) change(ctx context.Context, what string, act func() error) error
 // ColumnName finds a name that no other column has.
 func (e Editor) ColumnName(base, suffix string, self *logformat.Column) string {
 	d := e.Conn
-	if suffix == "" && (d.Reserved(base) || slices.ContainsFunc(e.Reserved, func(name string) bool { return d.Canonical(d.Fold(name)) == d.Canonical(base) })) {
+	if suffix == "" &&
+		(d.Reserved(base) || slices.ContainsFunc(e.Reserved, func(name string) bool { return d.Canonical(d.Fold(name)) == d.Canonical(base) })) {
 		suffix = "_source"
 	}
 	name, _ := logformat.FitName(base, d.Fold(suffix), base, d.Limits().Name, func(name string) (bool, error) {
@@ -93,7 +100,8 @@ func (e Editor) Create(ctx context.Context, key []string, permanent bool) error 
 	}
 	t := Describe(e.Table)
 	if !permanent && len(key) > 0 {
-		t.Key.Name, t.Key.Columns = e.indexName(), key
+		t.Key.Name = e.indexName()
+		t.Key.Columns = key
 		e.Indexes = append(e.Indexes, t.Key)
 	}
 	return e.change(ctx, "create", func() error { return e.Conn.CreateTable(ctx, t) })
@@ -136,7 +144,8 @@ func (e Editor) AddRole(ctx context.Context, c *logformat.Column) error {
 func (e Editor) RenameColumn(ctx context.Context, c *logformat.Column, name, field string) error {
 	return e.change(ctx, "rename a column of", func() error {
 		old := c.Name
-		if c.Name, c.Field = name, field; name == old {
+		c.Name, c.Field = name, field
+		if name == old {
 			return nil
 		}
 		for _, index := range e.Indexes {
@@ -175,7 +184,8 @@ func (e Editor) SetNotNull(ctx context.Context, c *logformat.Column, notNull boo
 	hasNull := false
 	err := e.change(ctx, "change a column of", func() (err error) {
 		if notNull {
-			if hasNull, err = sqldb.Exists(ctx, e.Conn, e.Table.Name, e.Conn.Quote(c.Name)+" IS NULL"); err != nil || hasNull {
+			hasNull, err = sqldb.Exists(ctx, e.Conn, e.Table.Name, e.Conn.Quote(c.Name)+" IS NULL")
+			if err != nil || hasNull {
 				return err
 			}
 		}
@@ -191,12 +201,14 @@ func (e Editor) Retype(ctx context.Context, c *logformat.Column, to event.Type) 
 	change := sqldb.Retyping{Column: c.Column, Storage: e.storage(c.Field, to), From: c.Meaning, To: to}
 	var indexes []sqlshape.Index
 	if change.Storage.Native != c.Type.Native {
-		if indexes, err = e.dropIndexesOn(ctx, c); err != nil {
+		indexes, err = e.dropIndexesOn(ctx, c)
+		if err != nil {
 			return false, err
 		}
 	}
 	err = e.change(ctx, "change the type of a column of", func() (err error) {
-		if done, err = e.Conn.Retype(ctx, Describe(e.Table), change); done {
+		done, err = e.Conn.Retype(ctx, Describe(e.Table), change)
+		if done {
 			c.Type, c.Meaning = change.Storage, to
 		}
 		return err

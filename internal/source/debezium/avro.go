@@ -82,7 +82,8 @@ func connectNode(schema gjson.Result, named map[string]*node) *node {
 	}
 	for _, field := range schema.Get("fields").Array() {
 		child := connectNode(field.Get("type"), named)
-		child.Field, n.Fields = field.Get("name").Str, append(n.Fields, child)
+		child.Field = field.Get("name").Str
+		n.Fields = append(n.Fields, child)
 	}
 	if name := schema.Get("name").Str; name != "" {
 		named[name], named[schema.Get("namespace").Str+"."+name] = new(*n), new(*n)
@@ -113,7 +114,8 @@ func appendAvro(b []byte, r *avro.Reader, schema avro.Schema, size, depth int) [
 				break
 			}
 			for ; count > 0 && r.Error == nil; count-- {
-				if total++; total > size {
+				total++
+				if total > size {
 					r.ReportError("read", "too long")
 				} else if total > 1 {
 					b = append(b, ',')

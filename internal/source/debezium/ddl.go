@@ -37,7 +37,11 @@ func parseSchemaChanges(fields map[string]gjson.Result) []SchemaChange {
 			continue
 		}
 		unquote := func(back int) string { return strings.ReplaceAll(parts[len(parts)-back][1], `""`, `"`) }
-		c := SchemaChange{name: event.TableName{Schema: unquote(2), Table: unquote(1)}, gone: renamed || entry.Get("type").Str == "DROP", statement: fields["ddl"].Str}
+		c := SchemaChange{
+			name:      event.TableName{Schema: unquote(2), Table: unquote(1)},
+			gone:      renamed || entry.Get("type").Str == "DROP",
+			statement: fields["ddl"].Str,
+		}
 		for _, column := range entry.Get("table.columns").Array() {
 			c.columns = append(c.columns, column.Get("name").Str)
 		}
@@ -71,7 +75,8 @@ func plan(m *Message, r *relay.Relay) (steps []step) {
 }
 
 func (c SchemaChange) columnChanges(before *event.Table) []*event.Change {
-	after, lineage := before.Clone(), schemadiff.Lineage{}
+	after := before.Clone()
+	lineage := schemadiff.Lineage{}
 	after.Columns, after.Key = nil, nil
 	for _, column := range before.Columns {
 		old := column.Name
@@ -79,7 +84,8 @@ func (c SchemaChange) columnChanges(before *event.Table) []*event.Change {
 			column.Name = c.columns[at]
 		}
 		if slices.Contains(c.columns, column.Name) {
-			after.Columns, lineage[column.Name] = append(after.Columns, column), old
+			after.Columns = append(after.Columns, column)
+			lineage[column.Name] = old
 		}
 	}
 	for _, old := range before.Key {

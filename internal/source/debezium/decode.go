@@ -83,7 +83,8 @@ func (d *Decoder) unwrap(ctx context.Context, raw []byte) (payload gjson.Result,
 	case raw[0] == 0:
 		return d.unwrapAvro(ctx, raw)
 	}
-	if payload, err = event.ParseObject(string(raw)); err != nil {
+	payload, err = event.ParseObject(string(raw))
+	if err != nil {
 		return payload, "", err
 	}
 	if wrapped := payload.Get("payload"); wrapped.Exists() && payload.Get("schema").Exists() {
@@ -99,15 +100,20 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 		return &Message{}, err
 	}
 	fields := payload.Map()
-	source, op := fields["source"].Map(), fields["op"].Str
+	source := fields["source"].Map()
+	op := fields["op"].Str
 	switch {
-	case op == "m", op == "" && !fields["tableChanges"].Exists() && (fields["status"].Exists() && fields["id"].Exists() || len(fields) == 1 && fields["ts_ms"].Exists()):
+	case op == "m",
+		op == "" && !fields["tableChanges"].Exists() && (fields["status"].Exists() && fields["id"].Exists() || len(fields) == 1 && fields["ts_ms"].Exists()):
 		return &Message{}, nil
 	case len(source) == 0 || op == "" && !fields["tableChanges"].Exists():
-		return nil, errors.New(`it is not a Debezium change event: it lacks "op" or "source". Remove transforms such as ExtractNewRecordState from the connector`)
+		return nil, errors.New(
+			`it is not a Debezium change event: it lacks "op" or "source". Remove transforms such as ExtractNewRecordState from the connector`,
+		)
 	}
 	m := &Message{sent: nanoseconds(fields), postgres: source["connector"].Str == "postgresql"}
-	if m.position, err = positionOf(source); err != nil {
+	m.position, err = positionOf(source)
+	if err != nil {
 		return nil, err
 	}
 	e := &event.Event{TableName: event.TableName{Schema: cmp.Or(source["schema"].Str, source["db"].Str), Table: source["table"].Str}}
@@ -122,8 +128,18 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 		d.warn("MySQL's changes have no GTID, so each counts as a transaction of its own. Set gtid_mode=ON")
 	}
 	hash := fnv.New64a()
-	fmt.Fprint(hash, e.TableName, op, fields["before"].Raw, fields["after"].Raw, fields["ddl"].Raw, fields["tableChanges"].Raw, fields["transaction"].Get("total_order").Raw)
-	if m.shortHash = hash.Sum64(); m.position.Tx != "" && m.position.Minor == padded("") {
+	fmt.Fprint(
+		hash,
+		e.TableName,
+		op,
+		fields["before"].Raw,
+		fields["after"].Raw,
+		fields["ddl"].Raw,
+		fields["tableChanges"].Raw,
+		fields["transaction"].Get("total_order").Raw,
+	)
+	m.shortHash = hash.Sum64()
+	if m.position.Tx != "" && m.position.Minor == padded("") {
 		// LogMiner's changes share their transaction's position.
 		fmt.Fprint(hash, source["scn"].Raw, source["rs_id"].Raw, source["ssn"].Raw)
 	}
@@ -133,16 +149,19 @@ func (d *Decoder) Decode(ctx context.Context, key, value []byte) (*Message, erro
 		e.Op, m.Schema = event.DDL, parseSchemaChanges(fields)
 		return m, nil
 	case "t":
-		e.Op, e.Change = event.DDL, &event.Change{Type: event.TruncateTable}
+		e.Op = event.DDL
+		e.Change = &event.Change{Type: event.TruncateTable}
 		return m, nil
 	case "r":
 		marker := source["snapshot"].String()
-		if e.Op = event.Upsert; marker != "incremental" {
+		e.Op = event.Upsert
+		if marker != "incremental" {
 			m.opens, m.closes = strings.HasPrefix(marker, "first"), strings.HasPrefix(marker, "last")
 			e.Op, e.Snapshot, e.TxID, m.snapshot = event.Insert, true, "", "at "+m.position.order()
 		}
 	default:
-		if e.Op = map[string]event.Op{"c": event.Insert, "u": event.Update, "d": event.Delete}[op]; e.Op == "" {
+		e.Op = map[string]event.Op{"c": event.Insert, "u": event.Update, "d": event.Delete}[op]
+		if e.Op == "" {
 			return nil, fmt.Errorf("it has the unknown op %.10q", op)
 		}
 	}
@@ -168,13 +187,16 @@ func (d *Decoder) readRow(ctx context.Context, m *Message, key []byte, schema st
 	if err != nil {
 		return err
 	}
-	if e.Before, err = l.read(fields["before"]); err != nil {
+	e.Before, err = l.read(fields["before"])
+	if err != nil {
 		return err
 	}
-	if e.After, err = l.read(fields["after"]); err != nil {
+	e.After, err = l.read(fields["after"])
+	if err != nil {
 		return err
 	}
-	switch e.Definition = l.definition; {
+	e.Definition = l.definition
+	switch {
 	case e.Table == "":
 		return errors.New(`it lacks "source.table"`)
 	case e.Op == event.Delete && !e.Before.Present():
@@ -195,7 +217,8 @@ func (d *Decoder) readRow(ctx context.Context, m *Message, key []byte, schema st
 
 func (d *Decoder) layoutOf(schema string, e *event.Event, source gjson.Result) (*layout, error) {
 	if schema == "" {
-		d.warn("These Debezium events have no schemas, so decimals and times are stored as they came, in base64 and as counts. Set value.converter.schemas.enable=true for exact types")
+		d.warn("These Debezium events have no schemas, so decimals and times are stored as they came, " +
+			"in base64 and as counts. Set value.converter.schemas.enable=true for exact types")
 		return &layout{}, nil
 	}
 	id := strings.Join(e.Key, "\x00") + schema
@@ -234,13 +257,18 @@ func (l *layout) read(row gjson.Result) (image event.Image, err error) {
 	}
 	if l.definition != nil {
 		image = event.Image{Names: l.names, Values: make([]event.Value, len(l.names))}
-	} else if image, err = event.ParseImage(row); err != nil {
+	} else {
+		image, err = event.ParseImage(row)
+	}
+	if err != nil {
 		return image, fmt.Errorf("a row %w", err)
 	}
 	at := -1
 	for name, v := range row.ForEach {
-		if at++; at >= len(image.Names) || image.Names[at] != name.Str {
-			if at = slices.Index(image.Names, name.Str); at < 0 {
+		at++
+		if at >= len(image.Names) || image.Names[at] != name.Str {
+			at = slices.Index(image.Names, name.Str)
+			if at < 0 {
 				return image, fmt.Errorf("the column %s is not in its schema", name.Str)
 			}
 		}
@@ -248,7 +276,8 @@ func (l *layout) read(row gjson.Result) (image event.Image, err error) {
 		case len(v.Raw) > len(placeholder) && len(v.Raw) < 200 && placeholders[v.Raw]:
 			image.Values[at] = event.Value{Form: event.Unavailable}
 		case l.definition != nil && v.Type != gjson.Null:
-			if image.Values[at], err = l.readers[at](v); err != nil {
+			image.Values[at], err = l.readers[at](v)
+			if err != nil {
 				return image, fmt.Errorf("the column %s: %w", name.Str, err)
 			}
 			image.Values[at].Unchecked = true

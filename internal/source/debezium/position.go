@@ -42,7 +42,11 @@ func positionOf(source map[string]gjson.Result) (position, error) {
 		return position{Major: padded(""), Tx: text("txId"), Minor: padded(text("lsn"))}, nil
 	case "mysql", "mariadb":
 		file := text("file")
-		return position{Major: padded(file[strings.LastIndex(file, ".")+1:]) + padded(text("pos")), Minor: padded(text("row")), Server: text("server_id")}, nil
+		return position{
+			Major:  padded(file[strings.LastIndex(file, ".")+1:]) + padded(text("pos")),
+			Minor:  padded(text("row")),
+			Server: text("server_id"),
+		}, nil
 	case "sqlserver", "db2":
 		return position{Major: padded(text("commit_lsn")), Minor: padded(text("change_lsn")) + padded(text("event_serial_no"))}, nil
 	case "oracle":
@@ -51,7 +55,8 @@ func positionOf(source map[string]gjson.Result) (position, error) {
 		}
 		return position{Major: padded(cmp.Or(text("commit_scn"), text("scn"))), Tx: text("txId"), Minor: padded(text("txSeq"))}, nil
 	default:
-		return position{}, fmt.Errorf("it is from the connector %.40q, whose positions varve cannot compare. It reads postgresql, mysql, mariadb, sqlserver, db2 and oracle", connector)
+		return position{}, fmt.Errorf("it is from the connector %.40q, whose positions varve cannot compare. "+
+			"It reads postgresql, mysql, mariadb, sqlserver, db2 and oracle", connector)
 	}
 }
 

@@ -96,7 +96,8 @@ func (p *Progress) Pass(m *Message, partition int) (bool, error) {
 		l.Again = len(l.Ties)
 	case repeats:
 	case l.isBehind(at) && m.Event != nil:
-		return false, fmt.Errorf("the connector now reads the server %s, whose positions cannot be compared with those of %s. Have it take a new snapshot", at.Server, l.Server)
+		return false, fmt.Errorf("the connector now reads the server %s, whose positions cannot be compared with those of %s. "+
+			"Have it take a new snapshot", at.Server, l.Server)
 	case l.isBehind(at):
 	default:
 		done := l.Done
@@ -172,7 +173,8 @@ func (p *Progress) Apply(m *Message, partition int, merged bool, r *relay.Relay)
 
 func (p *Progress) passUnkeyed(m *Message) (isNew bool, err error) {
 	if len(p.Unkeyed) > 0 && p.Unkeyed[0].isBehind(m.position) {
-		return false, fmt.Errorf("a row of %s, which has no key, arrived after later ones in other partitions, so its order cannot be kept, nor told from a repeat. "+
+		return false, fmt.Errorf("a row of %s, which has no key, arrived after later ones in other partitions, "+
+			"so its order cannot be kept, nor told from a repeat. "+
 			"Run `varve resync CONFIG` to go on with the table marked as diverged, and give such a topic one partition", m.Event.TableName)
 	}
 	all := Progress{Lanes: p.Unkeyed}
@@ -207,10 +209,12 @@ func (p *Progress) checkOrder(m *Message, isBarrier bool) error {
 	// Only Major is compared: within one, the order of transactions is not known.
 	at := m.position.Major
 	if at < p.Barrier || isBarrier && at < p.High {
-		return fmt.Errorf("a change to %s arrived on the wrong side of a schema change or TRUNCATE in another partition, so their order cannot be kept. "+
+		return fmt.Errorf("a change to %s arrived on the wrong side of a schema change or TRUNCATE in another partition, "+
+			"so their order cannot be kept. "+
 			"Run `varve resync CONFIG` to go on with the table marked as diverged, and give such a topic one partition", m.Event.TableName)
 	}
-	if p.High = max(p.High, at); isBarrier {
+	p.High = max(p.High, at)
+	if isBarrier {
 		p.Barrier = at
 	}
 	return nil

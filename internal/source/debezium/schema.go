@@ -79,12 +79,15 @@ func (n *node) describe() (event.Type, reader, error) {
 	case "Decimal":
 		t := event.Type{Kind: event.KindDecimal}
 		scale, _ := strconv.Atoi(n.Parameters["scale"])
-		if t.Precision, _ = strconv.Atoi(n.Parameters["connect.decimal.precision"]); t.Precision > 0 {
+		t.Precision, _ = strconv.Atoi(n.Parameters["connect.decimal.precision"])
+		if t.Precision > 0 {
 			t.Scale = scale
 		}
 		return t, func(v gjson.Result) (event.Value, error) { return readDecimal(v, int64(scale)) }, nil
 	case "VariableScaleDecimal":
-		return event.Type{Kind: event.KindDecimal}, func(v gjson.Result) (event.Value, error) { return readDecimal(v.Get("value"), v.Get("scale").Int()) }, nil
+		return event.Type{
+			Kind: event.KindDecimal,
+		}, func(v gjson.Result) (event.Value, error) { return readDecimal(v.Get("value"), v.Get("scale").Int()) }, nil
 	case "ZonedTimestamp":
 		return event.Type{Kind: event.KindTimestampTZ, Scale: 6}, readISO(event.KindTimestampTZ, time.RFC3339Nano), nil
 	case "IsoTimestamp":
@@ -104,7 +107,8 @@ func (n *node) describe() (event.Type, reader, error) {
 		"FloatVector", "DoubleVector", "SparseVector", "geometry.Point", "geometry.Geometry", "geometry.Geography":
 		return n.describePlain()
 	}
-	return event.Type{}, nil, fmt.Errorf("it has the logical type %s, which varve does not know. Choose another time.precision.mode or handling mode in the connector", n.Name)
+	return event.Type{}, nil, fmt.Errorf("it has the logical type %s, which varve does not know. "+
+		"Choose another time.precision.mode or handling mode in the connector", n.Name)
 }
 
 func (n *node) describePlain() (event.Type, reader, error) {
@@ -136,7 +140,8 @@ func readArray(v gjson.Result, read reader) (event.Value, error) {
 		var element event.Value
 		if item.Type != gjson.Null {
 			var err error
-			if element, err = read(item); err != nil {
+			element, err = read(item)
+			if err != nil {
 				return element, err
 			}
 		}
@@ -179,7 +184,12 @@ func readBits(v gjson.Result, length int) (event.Value, error) {
 
 // The numbers that stand for PostgreSQL's infinite timestamps: those in the
 // connector's manual, and the extremes that version 3.7 sends.
-var infinities = map[int64]string{9223372036825200000: "infinity", -9223372036832400000: "-infinity", math.MaxInt64: "infinity", math.MinInt64: "-infinity"}
+var infinities = map[int64]string{
+	9223372036825200000:  "infinity",
+	-9223372036832400000: "-infinity",
+	math.MaxInt64:        "infinity",
+	math.MinInt64:        "-infinity",
+}
 
 func (c clock) read(v gjson.Result) (event.Value, error) {
 	n, err := strconv.ParseInt(v.Raw, 10, 64)
@@ -215,7 +225,8 @@ func formatTime(kind event.Kind, at time.Time) event.Value {
 	case kind == event.KindTime || year >= 1 && year <= 9999:
 		return event.Text(at.Format(kind.TimeLayout()))
 	default:
-		rest, era := map[event.Kind]string{event.KindTimestamp: " 15:04:05.999999999", event.KindTimestampTZ: " 15:04:05.999999999+00"}[kind], ""
+		rest := map[event.Kind]string{event.KindTimestamp: " 15:04:05.999999999", event.KindTimestampTZ: " 15:04:05.999999999+00"}[kind]
+		era := ""
 		if year < 1 {
 			year, era = 1-year, " BC"
 		}
@@ -237,7 +248,8 @@ const placeholder = "__debezium_unavailable_value"
 
 // placeholders holds its forms for each type, as compact JSON.
 var placeholders = func() map[string]bool {
-	text, encoded := `"`+placeholder+`"`, `"`+base64.StdEncoding.EncodeToString([]byte(placeholder))+`"`
+	text := `"` + placeholder + `"`
+	encoded := `"` + base64.StdEncoding.EncodeToString([]byte(placeholder)) + `"`
 	codes := event.Marshal([]rune(placeholder))
 	hstore := "{" + text + ":" + text + "}"
 	return map[string]bool{text: true, encoded: true, "[" + text + "]": true, "[" + encoded + "]": true, codes: true,

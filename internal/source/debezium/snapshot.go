@@ -26,18 +26,23 @@ func (p *Progress) repeatsSnapshot(m *Message) bool {
 // passSnapshotRow notes a row, and reports whether a new snapshot begins with it.
 func (p *Progress) passSnapshotRow(m *Message, merged bool) (begins bool, err error) {
 	name := m.Event.TableName.String()
-	seen, same := p.Marks[name], p.Snapshots[name] == m.snapshot
-	if begins = !same || m.opens && seen.Opened; begins {
+	seen := p.Marks[name]
+	same := p.Snapshots[name] == m.snapshot
+	begins = !same || m.opens && seen.Opened
+	if begins {
 		if same && merged && p.Sent > m.sent {
 			return false, fmt.Errorf("the connector began the snapshot of %s again, and its first row arrived after later ones in other partitions. "+
 				"Run `varve resync CONFIG` to go on with the table marked as diverged, and give such a topic one partition", name)
 		}
-		seen, p.Snapshots = marks{}, with(p.Snapshots, name, m.snapshot)
+		seen = marks{}
+		p.Snapshots = with(p.Snapshots, name, m.snapshot)
 	}
-	if seen.Opened = seen.Opened || m.opens; m.closes {
+	seen.Opened = seen.Opened || m.opens
+	if m.closes {
 		seen.Last = m.hash
 	}
-	if p.Sent = m.sent; seen != p.Marks[name] {
+	p.Sent = m.sent
+	if seen != p.Marks[name] {
 		p.Marks = with(p.Marks, name, seen)
 	}
 	return begins, nil

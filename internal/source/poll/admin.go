@@ -18,7 +18,8 @@ import (
 func (in *Input) inspect(ctx context.Context, stored delivery.Stored, look func(*run) error) error {
 	return in.connected(ctx, func(db Database) (err error) {
 		r := &run{source: source{in, db}}
-		if r.memory, err = in.recall(stored); err != nil {
+		r.memory, err = in.recall(stored)
+		if err != nil {
 			return err
 		}
 		if err := r.survey(ctx); err != nil {
@@ -52,7 +53,8 @@ func (in *Input) Tables(stored delivery.Stored) (states []delivery.TableState, e
 // requirements adds those of each selected table to the source's own.
 func (in *Input) requirements(ctx context.Context) (all []Requirement, err error) {
 	err = in.connected(ctx, func(db Database) (err error) {
-		if all, err = db.Requirements(ctx); err != nil {
+		all, err = db.Requirements(ctx)
+		if err != nil {
 			return err
 		}
 		for _, r := range all {
@@ -70,7 +72,8 @@ func (in *Input) requirements(ctx context.Context) (all []Requirement, err error
 			if f.Fix != "" {
 				f.Found, fit = "no", false
 			} else if len(t.Notices) > 0 {
-				f.Fix, f.Advisory = strings.Join(t.Notices, ". "), true
+				f.Fix = strings.Join(t.Notices, ". ")
+				f.Advisory = true
 			}
 			if len(t.Captures) == 0 && t.Unfit == "" {
 				f.Setup = t.Setup
@@ -103,7 +106,8 @@ func (in *Input) Setup(ctx context.Context, script io.Writer) error {
 	requirements, err := in.requirements(ctx)
 	var statements []string
 	for _, r := range requirements {
-		if statements = append(statements, r.Setup...); r.Fix != "" && !r.Advisory && r.Setup == nil && err == nil {
+		statements = append(statements, r.Setup...)
+		if r.Fix != "" && !r.Advisory && r.Setup == nil && err == nil {
 			err = fmt.Errorf("the source lacks this: %s. %s", r.Requirement, r.Fix)
 		}
 	}
@@ -177,7 +181,12 @@ func (in *Input) Status(ctx context.Context, stored delivery.Stored) (status [][
 }
 
 // Scan implements delivery.Server. A row's version is a hash of its values.
-func (in *Input) Scan(ctx context.Context, stored delivery.Stored, name event.TableName, each func(event.Image, int64) error) (until string, err error) {
+func (in *Input) Scan(
+	ctx context.Context,
+	stored delivery.Stored,
+	name event.TableName,
+	each func(event.Image, int64) error,
+) (until string, err error) {
 	err = in.inspect(ctx, stored, func(r *run) error {
 		for _, t := range r.tables {
 			if t.TableName != name || t.From == "" || r.today[t.ID] == nil {

@@ -45,12 +45,14 @@ func (s *cacheStore) access(ctx context.Context, use func(service.Cache) error) 
 func (s *cacheStore) Load(ctx context.Context) (delivery.Stored, error) {
 	var text []byte
 	err := s.access(ctx, func(c service.Cache) (err error) {
-		if text, err = c.Get(ctx, s.key); errors.Is(err, service.ErrKeyNotFound) {
+		text, err = c.Get(ctx, s.key)
+		if errors.Is(err, service.ErrKeyNotFound) {
 			return nil
 		}
 		return err
 	})
-	if s.held = (cached{Notes: delivery.Notes{}}); err == nil {
+	s.held = (cached{Notes: delivery.Notes{}})
+	if err == nil {
 		err = json.Unmarshal([]byte(cmp.Or(string(text), "{}")), &s.held)
 	}
 	return delivery.Stored{Checkpoint: s.held.Checkpoint, Notes: maps.Clone(s.held.Notes)}, err

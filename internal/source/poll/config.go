@@ -24,7 +24,9 @@ func Fields() []*service.ConfigField {
 	return append(append(selection.Fields(true), fields.Input(false)...),
 		service.NewDurationField(fieldInterval).Default("1s").Description("How long to wait when there are no new changes."),
 		service.NewStringField(fieldTimeZone).Default("").Example("Europe/Berlin").
-			Description("The zone of the server's clock, which commit times are recorded in. Without it the server's present offset is used, which is wrong for a backlog from before a change of clocks."),
+			Description("The zone of the server's clock, which commit times are recorded in. "+
+				"Without it the server's present offset is used, "+
+				"which is wrong for a backlog from before a change of clocks."),
 		service.NewStringField(fieldCache).Default("").
 			Description("A cache resource for the position. Only a pipeline without one of varve's outputs needs it."))
 }
@@ -51,23 +53,28 @@ var _ delivery.Server = (*Input)(nil)
 // Parse reads the Fields.
 func Parse(conf *service.ParsedConfig, res *service.Resources) (_ *Input, err error) {
 	in := &Input{res: res, log: res.Logger()}
-	if in.settings, err = fields.ParseInput(conf); err != nil {
+	in.settings, err = fields.ParseInput(conf)
+	if err != nil {
 		return nil, err
 	}
-	if in.selection, err = selection.Parse(conf, true); err != nil {
+	in.selection, err = selection.Parse(conf, true)
+	if err != nil {
 		return nil, err
 	}
-	if in.interval, err = conf.FieldDuration(fieldInterval); err != nil {
+	in.interval, err = conf.FieldDuration(fieldInterval)
+	if err != nil {
 		return nil, err
 	} else if in.interval <= 0 {
 		return nil, errors.New("poll_interval must be more than zero")
 	}
-	if in.cache, err = conf.FieldString(fieldCache); err != nil {
+	in.cache, err = conf.FieldString(fieldCache)
+	if err != nil {
 		return nil, err
 	}
 	zone, err := conf.FieldString(fieldTimeZone)
 	if err == nil && zone != "" {
-		if in.zone, err = time.LoadLocation(zone); err != nil {
+		in.zone, err = time.LoadLocation(zone)
+		if err != nil {
 			err = fmt.Errorf("time_zone is %.40q; give an IANA name, like Europe/Berlin or UTC", zone)
 		}
 	}

@@ -90,7 +90,8 @@ func (l LSN) Arg() sqldb.Arg {
 func (l LSN) Previous() LSN {
 	raw, _ := hex.DecodeString(string(l))
 	for i := len(raw) - 1; i >= 0; i-- {
-		if raw[i]--; raw[i] != 0xFF {
+		raw[i]--
+		if raw[i] != 0xFF {
 			return LSN(fmt.Sprintf("%X", raw))
 		}
 	}
@@ -145,7 +146,8 @@ func (t *Table) AddKeyColumn(key string, primary bool, column string) {
 		t.Keys = append(t.Keys, event.Constraint{Name: key, Kind: event.Unique})
 	}
 	last := &t.Keys[len(t.Keys)-1]
-	if last.Columns = append(last.Columns, column); primary {
+	last.Columns = append(last.Columns, column)
+	if primary {
 		last.Kind = event.PrimaryKey
 	}
 }

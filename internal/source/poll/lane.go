@@ -68,7 +68,8 @@ func (l *lane) next(ctx context.Context) error {
 		taken = 2
 	}
 	clear(l.page[:taken])
-	if l.page = l.page[taken:]; c.Op == event.UpdateBefore || c.Op == event.UpdateAfter {
+	l.page = l.page[taken:]
+	if c.Op == event.UpdateBefore || c.Op == event.UpdateAfter {
 		return fault.Gap(fmt.Sprintf("the change table of %s has half of an update at the LSN %s", l.today.TableName, c.lsn))
 	}
 	c.Before, c.After, l.head = l.asShown(c.Before), l.asShown(c.After), c
@@ -92,7 +93,8 @@ func (l *lane) asShown(values []event.Value) []event.Value {
 			}
 		default:
 			converted, ok := then.Type.Convert(values[i])
-			if values[i].Unchecked = true; ok {
+			values[i].Unchecked = true
+			if ok {
 				values[i] = converted
 			}
 		}
@@ -121,10 +123,12 @@ func (l *lane) readPage(ctx context.Context) error {
 			return err
 		}
 		count := len(l.page) - start
-		if l.limit = 2 * limit; full {
+		l.limit = 2 * limit
+		if full {
 			l.limit = count
 		}
-		if l.done = depth == 0 && !full && count < limit; l.done || full || count == limit {
+		l.done = depth == 0 && !full && count < limit
+		if l.done || full || count == limit {
 			return l.recheck(ctx, from)
 		}
 	}
@@ -173,7 +177,8 @@ func (l *lane) add(row []event.Value) error {
 			c.place += fmt.Sprintf("%08X", row[i].Int())
 		}
 	}
-	l.page, l.last = append(l.page, c), row[:len(order)]
+	l.page = append(l.page, c)
+	l.last = row[:len(order)]
 	return nil
 }
 

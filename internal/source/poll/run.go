@@ -40,10 +40,12 @@ type run struct {
 func (s source) Run(ctx context.Context, feed *delivery.Feed, from delivery.Resume) (err error) {
 	r := &run{source: s, feed: feed, from: from}
 	r.life = life.New(r, &r.Tally, feed, from.OnDivergence, s.log)
-	if r.memory, err = s.recall(from.Stored); err != nil {
+	r.memory, err = s.recall(from.Stored)
+	if err != nil {
 		return err
 	}
-	if err = r.start(ctx); err == nil {
+	err = r.start(ctx)
+	if err == nil {
 		err = r.poll(ctx)
 	}
 	if errors.Is(err, sqldb.ErrNoTable) {
@@ -56,7 +58,8 @@ func (r *run) poll(ctx context.Context) error {
 	var surveyed, examined time.Time
 	for {
 		if time.Since(examined) > healthInterval {
-			if examined = time.Now(); !r.settings.StopAtEnd {
+			examined = time.Now()
+			if !r.settings.StopAtEnd {
 				r.warnIfStalled(ctx)
 			}
 		}
@@ -92,7 +95,8 @@ func (r *run) warnIfStalled(ctx context.Context) {
 }
 
 func (r *run) readEnd(ctx context.Context) (err error) {
-	if r.end, err = r.db.End(ctx); err == nil && r.end.LSN >= r.LSN {
+	r.end, err = r.db.End(ctx)
+	if err == nil && r.end.LSN >= r.LSN {
 		r.Trace = r.end.Trace
 	}
 	return err
@@ -206,7 +210,10 @@ func (r *run) instant(wall string) time.Time {
 	for _, day := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
 		_, offset := at.Add(day).In(r.zone).Zone()
 		candidate := at.Add(time.Duration(-offset) * time.Second)
-		if _, actual := candidate.In(r.zone).Zone(); found.IsZero() || actual == offset && (found.Before(r.Time.Add(-jitter)) || found.In(r.zone).Hour() != at.Hour()) {
+		if _, actual := candidate.In(
+			r.zone,
+		).Zone(); found.IsZero() ||
+			actual == offset && (found.Before(r.Time.Add(-jitter)) || found.In(r.zone).Hour() != at.Hour()) {
 			found = candidate
 		}
 	}

@@ -24,7 +24,8 @@ func (r *run) reconcile(undatedDrops bool) {
 	r.rename()
 	for _, t := range r.Tables() {
 		if t.following() && !r.today[t.ID].Gone {
-			if r.conform(t, undatedDrops && !r.today[t.ID].Dated); t.Born != r.today[t.ID].Born {
+			r.conform(t, undatedDrops && !r.today[t.ID].Dated)
+			if t.Born != r.today[t.ID].Born {
 				t.Born = r.today[t.ID].Born
 				r.life.Diverge(t, "it was dropped and created again")
 			}
@@ -127,7 +128,9 @@ func (r *run) nextStatement(until LSN) (at LSN, wall string, found bool) {
 		}
 		consider := func(lsn LSN, when string) {
 			if lsn > max(r.whole(), t.From) && (lsn < at || lsn == at && when > wall) {
-				at, wall, found = lsn, when, true
+				at = lsn
+				wall = when
+				found = true
 			}
 		}
 		for lsn, when := range now.Statements {
@@ -150,7 +153,9 @@ func (r *run) conform(t *table, undatedDrops bool) {
 	if capture == nil {
 		return // Reading it reports the gap.
 	}
-	before, was, switched := t.definition(), t.Columns, capture.ID != t.Capture
+	before := t.definition()
+	was := t.Columns
+	switched := capture.ID != t.Capture
 	t.noteVanished(now, capture)
 	t.reshape(t.columnsAt(now, capture, at, undatedDrops), r.selection)
 	t.Capture, t.Keys = capture.ID, now.Keys
@@ -168,7 +173,8 @@ func (r *run) conform(t *table, undatedDrops bool) {
 		old, known := findColumn(was, c.ID)
 		switch {
 		case known && old.ExcludedBy == "":
-			if lineage[c.Name] = old.Name; !old.Type.Equal(c.Type) && (!old.Type.Widens(c.Type) || now.Alters != nil && now.Alters(old.Type, c.Type)) {
+			lineage[c.Name] = old.Name
+			if !old.Type.Equal(c.Type) && (!old.Type.Widens(c.Type) || now.Alters != nil && now.Alters(old.Type, c.Type)) {
 				reason = "the values of " + c.Name + " were converted to another type"
 			}
 		case !c.Whole:
@@ -179,7 +185,8 @@ func (r *run) conform(t *table, undatedDrops bool) {
 		change.Inferred = !now.Dated || switched && change.Type == event.DropColumn
 		r.life.DDL(t.TableName, change)
 	}
-	if r.Keep(t); reason != "" && t.Filled {
+	r.Keep(t)
+	if reason != "" && t.Filled {
 		r.life.Diverge(t, reason)
 	}
 }

@@ -22,7 +22,8 @@ func (r *run) takeSnapshots(ctx context.Context) error {
 		if now := r.today[t.ID]; t.due() && now.refusal() != "" {
 			return fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, now.refusal())
 		} else if t.due() && !now.Gone {
-			due, today = append(due, t), append(today, now)
+			due = append(due, t)
+			today = append(today, now)
 		}
 	}
 	if len(due) == 0 {
@@ -53,7 +54,8 @@ func (r *run) describe(ctx context.Context, t *table) (*Table, error) {
 	why := "it was altered"
 	if len(found) == 1 && found[0].TableName == t.TableName && found[0].refusal() == "" {
 		newest := found[0].Captures[len(found[0].Captures)-1]
-		if why = newest.Unready; newest.Floor == "" {
+		why = newest.Unready
+		if newest.Floor == "" {
 			why = "its capture has not started"
 		}
 	}
@@ -78,7 +80,8 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 	if !r.settings.Snapshot && !t.Resync {
 		return r.interlude(ctx, func() {
 			*t = next
-			t.From, t.Filled = max(r.LSN, capture.Floor), true
+			t.From = max(r.LSN, capture.Floor)
+			t.Filled = true
 			r.Keep(t)
 			r.life.Announce(t, false)
 		})
@@ -93,7 +96,8 @@ func (r *run) startHistory(ctx context.Context, t *table) error {
 		return err
 	}
 	check := *t
-	if check.startOver(again, r.selection); check.Capture != next.Capture || !check.definition().Equal(next.definition()) || point.LSN < capture.Floor {
+	check.startOver(again, r.selection)
+	if check.Capture != next.Capture || !check.definition().Equal(next.definition()) || point.LSN < capture.Floor {
 		return fault.Transient(fmt.Errorf("%s was altered before its snapshot could be read", t.TableName))
 	}
 	if t.following() {

@@ -62,7 +62,8 @@ func (r *run) breakOff() {
 	r.Epoch++
 	r.Counted = false
 	for _, t := range r.Tables() {
-		t.Resync, t.From = t.Resync || t.From != "", ""
+		t.Resync = t.Resync || t.From != ""
+		t.From = ""
 		r.Keep(t)
 	}
 }
@@ -87,7 +88,8 @@ func (r *run) checkSelection() error {
 		add(name, nil)
 	}
 	for _, t := range sortedToday(r.today) {
-		if add(t.TableName, nil); r.tables[t.ID] == nil && !t.Gone && r.selection.Selects(t.TableName) && t.refusal() != "" {
+		add(t.TableName, nil)
+		if r.tables[t.ID] == nil && !t.Gone && r.selection.Selects(t.TableName) && t.refusal() != "" {
 			return fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, t.refusal())
 		}
 		for _, c := range t.Captures {

@@ -46,7 +46,11 @@ func (c *cursor) position() string {
 	return fmt.Sprintf("%04X-%s-%s-%010X", c.Epoch, c.LSN, c.Place, c.Step)
 }
 
-func (c *cursor) moveTo(lsn LSN, place string) { c.LSN, c.Place, c.Step = lsn, place, 0 }
+func (c *cursor) moveTo(lsn LSN, place string) {
+	c.LSN = lsn
+	c.Place = place
+	c.Step = 0
+}
 
 // whole is the last LSN whose changes have all been sent.
 func (c *cursor) whole() LSN {
@@ -90,7 +94,8 @@ type memory struct {
 }
 
 func (in *Input) recall(stored delivery.Stored) (m memory, err error) {
-	if m.cursor, err = in.parseCursor(stored.Checkpoint); err != nil {
+	m.cursor, err = in.parseCursor(stored.Checkpoint)
+	if err != nil {
 		return m, err
 	}
 	m.tables = map[string]*table{}

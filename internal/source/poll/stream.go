@@ -39,7 +39,8 @@ func (r *run) followStatements() {
 	r.moveTo(r.LSN, placeOfDDL)
 	for _, t := range r.Tables() {
 		if now := r.today[t.ID]; t.following() && now != nil && t.From < r.LSN {
-			if r.conform(t, false); slices.Contains(now.Shifts, r.LSN) {
+			r.conform(t, false)
+			if slices.Contains(now.Shifts, r.LSN) {
 				r.life.Diverge(t, "a partition was switched, whose rows are not captured")
 			}
 		}
@@ -57,7 +58,8 @@ func (r *run) begin(ctx context.Context, lsn LSN, wall, txid string) error {
 				return err
 			}
 		}
-		if r.moveTo(lsn, ""); r.from.Repeat {
+		r.moveTo(lsn, "")
+		if r.from.Repeat {
 			if err := r.feed.Commit(r.cursor); err != nil {
 				return err
 			}
@@ -120,7 +122,8 @@ func (r *run) merge(ctx context.Context, until LSN) error {
 
 func (r *run) openLanes(until LSN) (lanes []*lane, err error) {
 	for _, t := range r.Tables() {
-		now, after := r.today[t.ID], max(r.whole(), t.From)
+		now := r.today[t.ID]
+		after := max(r.whole(), t.From)
 		if !t.following() || now == nil || after >= until {
 			continue
 		}
@@ -139,7 +142,8 @@ func (r *run) openLanes(until LSN) (lanes []*lane, err error) {
 }
 
 func gapOf(now *Table) error {
-	cause := "the changes of %s that come next are not in its change table: clean-up has deleted them, or their capture was stopped or set up anew"
+	cause := "the changes of %s that come next are not in its change table: " +
+		"clean-up has deleted them, or their capture was stopped or set up anew"
 	if now.refusal() != "" {
 		cause = "%s cannot be followed any more: " + strings.ReplaceAll(now.refusal(), "%", "%%")
 	}

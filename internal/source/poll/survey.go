@@ -17,9 +17,11 @@ func (r *run) survey(ctx context.Context) error {
 		}
 		return r.tables[t.ID] != nil || r.selection.Selects(t.TableName)
 	})
-	r.today, r.outline = make(map[string]*Table, len(tables)), shape
+	r.today = make(map[string]*Table, len(tables))
+	r.outline = shape
 	for _, t := range tables {
-		if r.today[t.ID] = t; r.tables[t.ID] != nil {
+		r.today[t.ID] = t
+		if r.tables[t.ID] != nil {
 			r.tables[t.ID].identify(t)
 		}
 	}

@@ -81,15 +81,19 @@ func (t *table) definition() *event.Table {
 		identifies := true
 		for _, id := range key.Columns {
 			if c, ok := findColumn(shown, id); ok {
-				names, identifies = append(names, c.Name), identifies && c.NotNull
+				names = append(names, c.Name)
+				identifies = identifies && c.NotNull
 			}
 		}
 		if len(names) < len(key.Columns) {
 			continue
 		}
-		key.Columns, key.Deferrable = names, t.DeferrableKeys
-		if t.shape.Constraints = append(t.shape.Constraints, key); key.Kind == event.PrimaryKey || identifies && t.shape.Key == nil {
-			t.shape.Key, t.shape.DeferrableKey = names, t.DeferrableKeys
+		key.Columns = names
+		key.Deferrable = t.DeferrableKeys
+		t.shape.Constraints = append(t.shape.Constraints, key)
+		if key.Kind == event.PrimaryKey || identifies && t.shape.Key == nil {
+			t.shape.Key = names
+			t.shape.DeferrableKey = t.DeferrableKeys
 		}
 	}
 	t.names = t.shape.Names()
@@ -143,7 +147,10 @@ func (t *table) identify(today *Table) {
 // startOver takes the table as it is today, in its newest capture.
 func (t *table) startOver(today *Table, s selection.Selection) {
 	newest := today.Captures[len(today.Captures)-1]
-	t.Capture, t.Keys, t.DeferrableKeys, t.Born = newest.ID, today.Keys, today.DeferrableKeys, today.Born
+	t.Capture = newest.ID
+	t.Keys = today.Keys
+	t.DeferrableKeys = today.DeferrableKeys
+	t.Born = today.Born
 	t.noteVanished(today, newest)
 	t.reshape(slices.DeleteFunc(slices.Clone(newest.Columns), func(c Column) bool { return c.Dropped }), s)
 }
@@ -153,7 +160,8 @@ func (t *table) startOver(today *Table, s selection.Selection) {
 func (t *table) captureAt(today *Table, at LSN) *Capture {
 	var found *Capture
 	for _, c := range today.Captures {
-		if c.Floor != "" && c.Floor <= at && (found != nil || c.ID == t.Capture || !slices.ContainsFunc(today.Captures, func(c *Capture) bool { return c.ID == t.Capture })) {
+		if c.Floor != "" && c.Floor <= at &&
+			(found != nil || c.ID == t.Capture || !slices.ContainsFunc(today.Captures, func(c *Capture) bool { return c.ID == t.Capture })) {
 			found = c
 		}
 	}

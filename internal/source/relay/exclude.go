@@ -42,10 +42,13 @@ func (r *Relay) exclude(t *table, e *event.Event) {
 			continue
 		}
 		if t.names == nil || !event.SameNames(t.names, image.Names) {
-			t.names, t.keep, t.kept = image.Names, nil, nil
+			t.names = image.Names
+			t.keep = nil
+			t.kept = nil
 			for i, name := range image.Names {
 				if r.excluding(t, name) == "" && (image != &e.Row || r.excluding(t, bare(name)) == "") {
-					t.keep, t.kept = append(t.keep, i), append(t.kept, name)
+					t.keep = append(t.keep, i)
+					t.kept = append(t.kept, name)
 				}
 			}
 		}

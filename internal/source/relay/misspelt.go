@@ -21,7 +21,8 @@ func (r *Relay) NewExclusions() Unmatched {
 
 // Without takes out those that match a column of the event.
 func (u Unmatched) Without(e *event.Event) Unmatched {
-	name, columns := life.Qualified(e.TableName), columnsOf(e)
+	name := life.Qualified(e.TableName)
+	columns := columnsOf(e)
 	return slices.DeleteFunc(u, func(p selection.Pattern) bool {
 		return slices.ContainsFunc(columns, func(column string) bool { return p.Matches(name.Schema, name.Table, column) })
 	})
@@ -60,7 +61,8 @@ func bare(field string) string {
 // CheckExclusionsCanMatch refuses a new exclusion that names a table which is not selected.
 func (r *Relay) CheckExclusionsCanMatch() error {
 	for _, p := range r.NewExclusions() {
-		if name, isOne := p.Table(); isOne && !r.selection.Selects(name) && !r.selection.Excludes(name) && !r.Knows(name) && len(r.searched(Unmatched{p})) > 0 {
+		if name, isOne := p.Table(); isOne && !r.selection.Selects(name) && !r.selection.Excludes(name) && !r.Knows(name) &&
+			len(r.searched(Unmatched{p})) > 0 {
 			return fmt.Errorf("%s in exclude_columns names a table that is not among tables. Check its spelling and letter case, or remove it", p)
 		}
 	}

@@ -76,7 +76,8 @@ func New(feed *delivery.Feed, from delivery.Resume, settings delivery.Settings, 
 			return nil, fault.Damaged(err)
 		}
 	}
-	if r.patchDue = from.Serial > 0 && !s.Equal(r.stored); from.Repeat && from.Serial > 0 {
+	r.patchDue = from.Serial > 0 && !s.Equal(r.stored)
+	if from.Repeat && from.Serial > 0 {
 		r.selection, r.patchDue = r.stored, false
 	}
 	former, err := tablesIn(from.Notes, formerNote)
@@ -177,7 +178,8 @@ func (r *Relay) CheckMatched() error {
 }
 
 func (r *Relay) refresh(t *table) {
-	if t.selected = t.IsKept(r.selection, t.TableName); t.selected {
+	t.selected = t.IsKept(r.selection, t.TableName)
+	if t.selected {
 		r.feed.ShowDiverged(t.TableName, t.Diverged != "")
 	}
 	t.shown, t.names, r.tables[t.TableName] = r.show(t, t.Definition), nil, t
@@ -208,7 +210,8 @@ func (r *Relay) Send(e *event.Event) error {
 	t := r.tables[e.TableName]
 	if t == nil {
 		t = r.newTable(e.TableName)
-		if r.keep(t); t.selected {
+		r.keep(t)
+		if t.selected {
 			if err := r.checkExclusions(e); err != nil {
 				return err
 			}
@@ -217,8 +220,11 @@ func (r *Relay) Send(e *event.Event) error {
 	switch e.Op {
 	case event.Define:
 		t.Definition = e.Definition
-		if r.keep(t); t.selected {
-			e.Definition, e.Key, e.Snapshot = t.shown, t.shown.Key, e.Snapshot && r.snapshot
+		r.keep(t)
+		if t.selected {
+			e.Definition = t.shown
+			e.Key = t.shown.Key
+			e.Snapshot = e.Snapshot && r.snapshot
 			r.send(e)
 		}
 	case event.DDL:
@@ -240,8 +246,10 @@ func (r *Relay) sendRow(t *table, e *event.Event) {
 		t.HasRows = true
 		r.keep(t)
 	}
-	if e.Definition = t.shown; t.shown != nil && len(e.Key) == 0 {
-		e.Key, e.DeferrableKey = t.shown.Key, t.shown.DeferrableKey
+	e.Definition = t.shown
+	if t.shown != nil && len(e.Key) == 0 {
+		e.Key = t.shown.Key
+		e.DeferrableKey = t.shown.DeferrableKey
 	}
 	if len(r.selection.ExcludeColumns) > 0 {
 		r.exclude(t, e)

@@ -22,7 +22,8 @@ func restart(name event.TableName, reason string) *event.Event {
 func (r *Relay) RestartAll(reason string) {
 	for _, name := range r.names() {
 		t := r.tables[name]
-		if t.Definition = nil; t.selected && !r.selection.Selects(life.Qualified(name)) {
+		t.Definition = nil
+		if t.selected && !r.selection.Selects(life.Qualified(name)) {
 			r.log.Warnf("%s is selected by its earlier name %s. If the events now lack that rename, add it to tables and resync again", name, t.SelectedAs)
 		}
 		r.sendDDL(t, restart(name, reason))

@@ -20,8 +20,15 @@ func (r *Relay) infer(t *table, row *event.Event) {
 	}
 	if len(changes) == 0 {
 		t.Definition = row.Definition
-		if r.keep(t); t.selected {
-			r.send(&event.Event{Op: event.Define, TableName: t.TableName, Key: t.shown.Key, Definition: t.shown, Snapshot: row.Snapshot && r.snapshot && !t.HasRows})
+		r.keep(t)
+		if t.selected {
+			r.send(&event.Event{
+				Op:         event.Define,
+				TableName:  t.TableName,
+				Key:        t.shown.Key,
+				Definition: t.shown,
+				Snapshot:   row.Snapshot && r.snapshot && !t.HasRows,
+			})
 		}
 		return
 	}
@@ -34,7 +41,9 @@ func (r *Relay) infer(t *table, row *event.Event) {
 // Change sends schema changes that came without word of what they did to the
 // rows, and marks the table as diverged if they may have changed some.
 func (r *Relay) Change(name event.TableName, changes []*event.Change, tx event.Transaction) {
-	t, reason, vanished := r.tables[name], "", ""
+	t := r.tables[name]
+	reason := ""
+	vanished := ""
 	for _, c := range changes {
 		before, _ := c.Before.Column(c.Column)
 		after, _ := c.ColumnAfter()
@@ -67,7 +76,10 @@ func (r *Relay) sendDDL(t *table, e *event.Event) {
 			t.exclude(c.NewColumn, r.excluding(t, c.Column))
 			delete(t.Excluded, c.Column)
 		} else if r.excluding(t, c.NewColumn) != "" {
-			c.Type, c.NewColumn, c.Inferred, c.SQL = event.DropColumn, "", true, ""
+			c.Type = event.DropColumn
+			c.NewColumn = ""
+			c.Inferred = true
+			c.SQL = ""
 		}
 	case event.RenameTable:
 		r.forget(t)
@@ -81,13 +93,15 @@ func (r *Relay) sendDDL(t *table, e *event.Event) {
 	if c.After != nil || c.Column != "" {
 		t.Definition = c.After
 	}
-	if r.keep(t); c.Type == event.DropTable {
+	r.keep(t)
+	if c.Type == event.DropTable {
 		r.forget(t)
 	}
 	c.After = r.show(t, c.After)
 	// Its own SQL may name an excluded column, and a constraint on one is hidden.
 	if c.After != e.Change.After && c.Type != event.Diverged && c.Type != event.Resync {
-		hidden = hidden || strings.Contains(string(c.Type), "KEY") && c.Before.Equal(c.After) || strings.Contains(string(c.Type), "CHECK") && c.Before.Equal(c.After)
+		hidden = hidden || strings.Contains(string(c.Type), "KEY") && c.Before.Equal(c.After) ||
+			strings.Contains(string(c.Type), "CHECK") && c.Before.Equal(c.After)
 		c.SQL = schemadiff.SQL(e.TableName, &c)
 	}
 	if wasSelected && !hidden {

@@ -30,7 +30,8 @@ type Selection struct {
 // Fields describes a Selection. A database must name its tables.
 func Fields(database bool) []*service.ConfigField {
 	tables := service.NewStringListField(fieldTables).Example([]string{"public.orders", "sales.*"}).
-		Description("The tables to follow, as `schema.table`. `*` stands for any characters. Names are exact, also in their case; put one that holds a dot or a star in double quotes.")
+		Description("The tables to follow, as `schema.table`. `*` stands for any characters. " +
+			"Names are exact, also in their case; put one that holds a dot or a star in double quotes.")
 	if !database {
 		tables.Default([]string{})
 	}
@@ -45,13 +46,15 @@ func Fields(database bool) []*service.ConfigField {
 
 // Parse reads the Fields.
 func Parse(conf *service.ParsedConfig, database bool) (s Selection, err error) {
-	if s.Tables, err = parseList(conf, fieldTables, "schema.table"); err != nil {
+	s.Tables, err = parseList(conf, fieldTables, "schema.table")
+	if err != nil {
 		return s, err
 	}
 	if database && len(s.Tables) == 0 {
 		return s, errors.New(`tables is empty; name the tables to follow, like ["public.*"]`)
 	}
-	if s.ExcludeTables, err = parseList(conf, fieldExcludeTables, "schema.table"); err != nil {
+	s.ExcludeTables, err = parseList(conf, fieldExcludeTables, "schema.table")
+	if err != nil {
 		return s, err
 	}
 	s.ExcludeColumns, err = parseList(conf, fieldExcludeColumns, "schema.table.column")
@@ -142,7 +145,11 @@ func (s Selection) CheckMatched(earlier Selection, tables []Candidate) error {
 	if p, ok := unmatched(s.Tables, earlier.Tables, byName); ok {
 		return fmt.Errorf("%s in %s matches no table. %s", p, fieldTables, advice)
 	}
-	if p, ok := unmatched(s.ExcludeTables, earlier.ExcludeTables, func(p Pattern, c Candidate) bool { return slices.Contains(p.literals, "") || byName(p, c) }); ok {
+	if p, ok := unmatched(
+		s.ExcludeTables,
+		earlier.ExcludeTables,
+		func(p Pattern, c Candidate) bool { return slices.Contains(p.literals, "") || byName(p, c) },
+	); ok {
 		return fmt.Errorf("%s in %s matches no table. %s", p, fieldExcludeTables, advice)
 	}
 	if p, ok := unmatched(s.ExcludeColumns, earlier.ExcludeColumns, func(p Pattern, c Candidate) bool {
@@ -181,7 +188,9 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 		if err != nil {
 			return err
 		}
-		p.parts, rest, more = append(p.parts, part), rest[len(m[0]):], m[3] == "."
+		p.parts = append(p.parts, part)
+		rest = rest[len(m[0]):]
+		more = m[3] == "."
 	}
 	return nil
 }

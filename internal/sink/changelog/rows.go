@@ -1,0 +1,153 @@
+package changelog
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
+	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/logformat"
+)
+
+type pending struct {
+	logformat.Entry
+	places []int
+}
+
+func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*history, error) {
+	h := w.byName[e.TableName]
+	if h == nil || h.Live() == nil {
+		h = w.start(e, e.Definition)
+		if err := w.createLog(ctx, h, e); err != nil {
+			return nil, err
+		}
+		w.addVersion(h, e, e.Snapshot)
+	}
+	log := h.Live()
+	if w.missing[log] {
+		return nil, w.session.Missing(log.Name, h.TableName)
+	}
+	if h.last == 0 && h.HasSnapshot != e.Snapshot {
+		h.HasSnapshot, w.changed[h.ID] = e.Snapshot, h
+	}
+	if w.crowded[log.Mark] {
+		return h, w.continueInNewLog(ctx, h, e)
+	}
+	return h, w.addRoles(ctx, h, w.options.Roles...)
+}
+
+func (w *Writer) addRows(ctx context.Context, h *history, e *event.Event) error {
+	if layout := layoutOf(e); layout != h.Layout && (e.Layout != "" || !e.Row.Present()) {
+		return w.wrongLayout(h, layout)
+	}
+	w.rows = e.AppendLogRows(w.rows[:0])
+	for _, row := range w.rows {
+		places := h.Live().Fits(e.Definition, row.Image)
+		if places == nil || h.Key == nil && e.Key != nil {
+			var err error
+			places, err = w.admit(ctx, h, e, row.Image)
+			if err != nil {
+				return err
+			}
+		}
+		if row.HasUnavailable() {
+			if err := w.addRoles(ctx, h, logformat.Unavailable); err != nil {
+				return err
+			}
+		}
+		if len(h.pending) == 0 {
+			w.waiting = append(w.waiting, h)
+			h.pending = make([]pending, 0, h.usual)
+		}
+		h.last++
+		h.pending = append(h.pending, pending{logformat.Entry{LogRow: row, Event: e, Sequence: h.last}, places})
+	}
+	return nil
+}
+
+// admit changes the log for a row that does not fit it as it is.
+func (w *Writer) admit(ctx context.Context, h *history, e *event.Event, row event.Image) ([]int, error) {
+	log := h.Live()
+	lacking := len(slices.DeleteFunc(slices.Clone(row.Names), func(name string) bool { return log.Field(name) != nil }))
+	if w.outgrows(log, lacking) {
+		if err := w.continueInNewLog(ctx, h, e); err != nil {
+			return nil, err
+		}
+	}
+	newKey := h.Key == nil && e.Key != nil
+	if newKey {
+		h.Key, w.changed[h.ID] = e.Key, h
+	}
+	places, err := w.edit(ctx, h).Admit(ctx, e, h.Layout, row)
+	if err != nil || lacking == 0 && !newKey {
+		return places, err
+	}
+	w.addVersion(h, e, false)
+	return places, w.index(ctx, h)
+}
+
+func (w *Writer) flush(ctx context.Context, h *history) error {
+	return w.flushAll(ctx, []*history{h}, nil)
+}
+
+// flushAll writes the rows that wait for the histories' logs, and then more.
+func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqldb.Insertion) error {
+	var loads []sqldb.Insertion
+	var logs []*logformat.Log
+	var firsts []*event.Event
+	for _, h := range histories {
+		if len(h.pending) > 0 {
+			logs = append(logs, h.Live())
+			firsts = append(firsts, h.pending[0].Event)
+			loads = append(loads, w.takePending(h))
+		}
+	}
+	failed, err := w.session.Conn.LoadAll(ctx, append(loads, more...))
+	if err != nil && failed < len(logs) {
+		w.failed = logs[failed]
+		return fmt.Errorf("cannot write %s, from the %s on: %w", w.session.Database.Qualify(w.failed.Name), firsts[failed].Describe(), err)
+	}
+	return err
+}
+
+func (w *Writer) takePending(h *history) sqldb.Insertion {
+	rows := h.pending
+	if before := w.counters.Unfinished; before != nil {
+		if _, known := before.Sequences[h.ID]; !known {
+			before.Sequences[h.ID] = rows[0].Sequence - 1
+		}
+	}
+	h.pending = nil
+	h.usual = len(rows)
+	w.counters.Sequences[h.ID] = h.last
+	log := h.Live()
+	type stamp struct {
+		slot int
+		role string
+	}
+	var columns []sqlshape.Column
+	var stamps []stamp
+	slots := make([]int, len(log.Columns))
+	for i, c := range log.Columns {
+		isStamp := c.Role == logformat.Unavailable || c.Role != "" && slices.Contains(w.options.Roles, c.Role)
+		if isStamp {
+			stamps = append(stamps, stamp{len(columns), c.Role})
+		}
+		if isStamp || c.Field != "" {
+			slots[i] = len(columns)
+			columns = append(columns, c.Column)
+		}
+	}
+	var stamper logformat.Stamps
+	return sqldb.Insertion{Table: log.Name, Columns: columns, Rows: sqldb.Rows{Count: len(rows), Fill: func(i int, values []event.Value) {
+		row := &rows[i]
+		for j, place := range row.places {
+			values[slots[place]] = row.Values[j]
+		}
+		for _, s := range stamps {
+			values[s.slot] = stamper.Value(s.role, &row.Entry)
+		}
+	}}}
+}
