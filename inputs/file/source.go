@@ -151,12 +151,8 @@ func (r *reading) read(ctx context.Context) error {
 }
 
 func (r *reading) tooLong(number int) error {
-	return fmt.Errorf(
-		"%s, line %d: the line is longer than the limit of %d bytes. Put one event on each line, or raise max_line_size",
-		r.path,
-		number,
-		r.maxLine,
-	)
+	return fmt.Errorf("%s, line %d: the line is longer than the limit of %d bytes. Put one event on each line, or raise max_line_size",
+		r.path, number, r.maxLine)
 }
 
 // start follows the last stored line, once that has proven to be the same.

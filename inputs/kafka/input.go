@@ -49,9 +49,7 @@ func spec() *service.ConfigSpec {
 				fieldSessionTimeout,
 			).Default(
 				"10s",
-			).Advanced().Description(
-				"How long the group waits for a silent member before it gives its topics to others.",
-			),
+			).Advanced().Description("How long the group waits for a silent member before it gives its topics to others."),
 		)
 }
 

@@ -47,11 +47,8 @@ func partitionsMoved(old, next *relation) string {
 		if was := old.leaf(l.OID); was == nil && l.Filled {
 			return "the partition " + l.Name + " was attached with rows in it"
 		} else if was != nil && was.Full && !l.Full && l.Obstacle != "" {
-			return fmt.Sprintf(
-				"%s gave up REPLICA IDENTITY FULL, which would fail its writes now that %s; before-images may be unavailable",
-				l.Name,
-				l.Obstacle,
-			)
+			return fmt.Sprintf("%s gave up REPLICA IDENTITY FULL, which would fail its writes now that %s; before-images may be unavailable",
+				l.Name, l.Obstacle)
 		}
 	}
 	for _, l := range old.Leaves {

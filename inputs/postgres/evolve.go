@@ -19,12 +19,32 @@ func (tr *tracker) evolve(t *table, next *relation, lineage schemadiff.Lineage, 
 		}
 	}
 	t.exclude(next, lineage, tr.baseline.Selection)
-	for i := range next.Columns {
-		if c := &next.Columns[i]; c.Missing == "" && lineage[c.Name] == "" {
+	next.restoreFills(lineage, seen)
+	t.passExtents(next, lineage, seen, tr.catalog.text)
+	changes := tr.sendChanges(t, next, lineage, seen)
+	reason := tr.unseenRowChanges(t, next, lineage, changes, seen)
+	t.passLeaves(next, seen)
+
+	tr.unindex(t)
+	t.relation = *next
+	tr.Keep(t)
+	if reason != "" {
+		tr.diverge(t, reason)
+	}
+}
+
+// restoreFills gives new columns the constant defaults that a rewrite has cleared from the catalog.
+func (r *relation) restoreFills(lineage schemadiff.Lineage, seen evidence) {
+	for i := range r.Columns {
+		c := &r.Columns[i]
+		if isNew := lineage[c.Name] == ""; isNew && c.Missing == "" {
 			c.Missing = seen.missing[c.Name]
 		}
 	}
-	t.passExtents(next, lineage, seen, tr.catalog.text)
+}
+
+// sendChanges sends the schema changes that events can show, and returns them.
+func (tr *tracker) sendChanges(t *table, next *relation, lineage schemadiff.Lineage, seen evidence) []*event.Change {
 	before := t.reworded(next).define(tr.style())
 	after := next.define(tr.style())
 	shown := maps.Clone(lineage)
@@ -41,24 +61,24 @@ func (tr *tracker) evolve(t *table, next *relation, lineage schemadiff.Lineage, 
 		}
 		tr.sendDDL(t, c)
 	}
-	reason := tr.unseenRowChanges(t, next, lineage, changes, seen)
-	for i := range next.Leaves {
-		if old := t.leaf(next.Leaves[i].OID); old != nil {
-			// A rewrite that no trigger reported must still show later.
-			next.Leaves[i].Filled = old.Filled
-			if seen.rewrite == 0 && old.Filled {
-				next.Leaves[i].File = old.File
-			}
-		}
-	}
 	if len(changes) > 0 && t.Announced != nil {
-		t.Announced = after.Table
+		t.Announced = after.Table // The last change has brought it.
 	}
-	tr.unindex(t)
-	t.relation = *next
-	tr.Keep(t)
-	if reason != "" {
-		tr.diverge(t, reason)
+	return changes
+}
+
+// passLeaves gives the leaves of next, a later state of the table, what the stream has shown of them.
+func (t *table) passLeaves(next *relation, seen evidence) {
+	for i := range next.Leaves {
+		l := &next.Leaves[i]
+		old := t.leaf(l.OID)
+		if old == nil {
+			continue
+		}
+		l.Filled = old.Filled
+		if seen.rewrite == 0 && old.Filled {
+			l.File = old.File // A rewrite that no trigger reported must still show later.
+		}
 	}
 }
 

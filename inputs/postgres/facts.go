@@ -203,10 +203,8 @@ func (c catalog) checkServer(f *facts) error {
 	case c.Version() < 14:
 		return fmt.Errorf("the source runs PostgreSQL %d, and varve needs 14 or later", c.Version())
 	case f.standby:
-		return fmt.Errorf(
-			"%s is a standby. Connect to the primary; with several hosts in the dsn, add target_session_attrs=primary",
-			pgclient.Place(c.conn),
-		)
+		return fmt.Errorf("%s is a standby. Connect to the primary; with several hosts in the dsn, add target_session_attrs=primary",
+			pgclient.Place(c.conn))
 	case f.walLevel != "logical":
 		return fmt.Errorf("the source's wal_level is %s, and varve needs logical. "+
 			"Run ALTER SYSTEM SET wal_level = logical; and restart the server", f.walLevel)

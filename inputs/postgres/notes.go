@@ -146,9 +146,7 @@ func (tr *tracker) takeOnNewborn(born *relation, n note) {
 func (tr *tracker) mentionObstacles(t *table) {
 	for _, l := range t.Leaves {
 		if l.Obstacle != "" && !tr.keepIdentity {
-			tr.life.Mention(
-				fmt.Sprintf("%s is followed without whole before-images: REPLICA IDENTITY FULL would fail its writes, because %s", t.TableName, l.Obstacle),
-			)
+			tr.life.Mention(fmt.Sprintf("%s is followed without whole before-images: REPLICA IDENTITY FULL would fail its writes, because %s", t.TableName, l.Obstacle))
 		}
 	}
 }

@@ -11,50 +11,72 @@ import (
 // reconcile acts on the catalog as it is at the cursor, and returns the tables
 // that need a snapshot there.
 func (tr *tracker) reconcile(f *facts, found inventory) (unread []*table) {
-	if f.versions != tr.baseline.versions && len(found.locked) > 0 {
+	objectsChanged := f.versions != tr.baseline.versions
+	sawAll := len(found.locked) == 0
+	if objectsChanged && !sawAll {
 		return nil // What has happened to our objects concerns every table.
 	}
-	described := found.described
-	at := map[oid]*relation{}
-	for _, now := range described {
-		at[now.OID] = now
-	}
-	altered := f.PublicationVersion != tr.baseline.PublicationVersion || tr.baseline.Pool != "" && f.PoolVersion != tr.baseline.PoolVersion
 	blind := tr.baseline.Triggers != "" && f.Triggers != tr.baseline.Triggers
 	if blind {
 		tr.log.Warn("The event triggers were disabled, dropped or changed for a time. Schema changes of that time are inferred")
 	}
-	for _, t := range tr.tablesWhere(func(t *table) bool {
-		return at[t.OID] == nil && t.Status != left && !slices.Contains(found.locked, t.OID)
-	}) {
-		tr.drop(t, true)
-	}
-	for _, now := range described {
-		if t := tr.tables[now.OID]; t != nil && t.Status == following {
-			tr.reconcileFollowed(t, now, blind)
-			if altered && t.Status == following {
-				tr.diverge(t, "the publication "+tr.object+" was altered, so changes may be missing")
-			}
-		}
-	}
-	for _, now := range described {
+	altered := f.PublicationVersion != tr.baseline.PublicationVersion || tr.baseline.Pool != "" && f.PoolVersion != tr.baseline.PoolVersion
+
+	// Names are freed before they are taken: first by drops, then by renames.
+	tr.dropVanished(found)
+	for _, now := range found.described {
 		t := tr.tables[now.OID]
-		if t != nil && t.Status == following && !t.Resync || tr.selection.Excludes(now.TableName) {
+		if t == nil || t.Status != following {
 			continue
 		}
-		if now.published() && !slices.ContainsFunc(now.Leaves, func(l leaf) bool { return l.Wants != "" }) {
+		tr.reconcileFollowed(t, now, blind)
+		if altered && t.Status == following {
+			tr.diverge(t, "the publication "+tr.object+" was altered, so changes may be missing")
+		}
+	}
+	unread = tr.takeOnAll(found.described)
+
+	if objectsChanged || !tr.baseline.Settled && sawAll {
+		tr.baseline.versions = f.versions
+		tr.baseline.Settled = true
+		tr.keepBaseline()
+	}
+	return unread
+}
+
+func (tr *tracker) dropVanished(found inventory) {
+	exists := map[oid]bool{}
+	for _, now := range found.described {
+		exists[now.OID] = true
+	}
+	for _, id := range found.locked {
+		exists[id] = true
+	}
+	for _, t := range tr.Tables() {
+		if !exists[t.OID] && t.Status != left {
+			tr.drop(t, true)
+		}
+	}
+}
+
+// takeOnAll starts the histories that can start, and returns the tables that need a snapshot for that.
+func (tr *tracker) takeOnAll(described []*relation) (unread []*table) {
+	for _, now := range described {
+		t := tr.tables[now.OID]
+		isUpToDate := t != nil && t.Status == following && !t.Resync
+		if isUpToDate || tr.selection.Excludes(now.TableName) {
+			continue
+		}
+		isReady := now.published() && !slices.ContainsFunc(now.Leaves, func(l leaf) bool { return l.Wants != "" })
+		switch {
+		case isReady:
 			t = tr.takeOn(t, now)
 			if t.Status == waiting {
 				unread = append(unread, t)
 			}
-		} else if t != nil && t.Status == waiting {
+		case t != nil && t.Status == waiting:
 			tr.leave(t)
 		}
-	}
-	if f.versions != tr.baseline.versions || !tr.baseline.Settled && len(found.locked) == 0 {
-		tr.baseline.versions = f.versions
-		tr.baseline.Settled = true
-		tr.keepBaseline()
 	}
 	return unread
 }

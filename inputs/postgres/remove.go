@@ -200,13 +200,8 @@ func (c catalog) planIdentity(ctx context.Context, was identity) (steps []step, 
 	heirs := strings.Fields(rows[0][3])
 	for _, heir := range heirs {
 		// In format 1, which an heir may still have, the table has only these three columns.
-		sql := fmt.Sprintf(
-			"INSERT INTO %s.identities (relation, identity, index) VALUES (%d, '%s', nullif(%d, 0)) ON CONFLICT DO NOTHING",
-			heir,
-			was.table,
-			was.kind,
-			was.index,
-		)
+		sql := fmt.Sprintf("INSERT INTO %s.identities (relation, identity, index) VALUES (%d, '%s', nullif(%d, 0)) ON CONFLICT DO NOTHING",
+			heir, was.table, was.kind, was.index)
 		steps = append(steps, step{purpose: "leave the replica identity of " + name + " to " + heir, sql: sql, optional: true})
 	}
 	if publishedElsewhere {

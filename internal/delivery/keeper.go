@@ -79,9 +79,6 @@ func (k *keeper) overtaken(found Stored) error {
 		k.engine.Log.Warn(k.place + " has lost batches that it had stored; starting again from what it holds")
 		return ErrRestart
 	}
-	return fmt.Errorf(
-		"another process is writing the replication %q to %s, so this one stops. Run one process for each replication name",
-		k.engine.Settings.Name,
-		k.place,
-	)
+	return fmt.Errorf("another process is writing the replication %q to %s, so this one stops. Run one process for each replication name",
+		k.engine.Settings.Name, k.place)
 }

@@ -26,83 +26,130 @@ func (t *Table) Net(ctx context.Context, from, to When, filter collapse.Filter, 
 	if err != nil {
 		return err
 	}
-	if end.sequence < start.sequence || from.id > to.id && to.id != 0 || !to.Time.IsZero() && from.Time.After(to.Time) {
+	if end.sequence < start.sequence || from.isAfter(to) {
 		return errors.New("the range ends before it starts")
 	}
-	names := slices.Clone(netColumns)
-	for i := end.version; i >= start.version; i-- {
-		v := t.All[i]
-		if i == end.version || t.LastSequence(i) > max(start.sequence, v.First-1) {
-			names = append(names, slices.DeleteFunc(besideOurs(t.NamesAt(v)), func(name string) bool { return slices.Contains(names, name) })...)
-		}
-		if i > start.version && v.Change != nil && (v.Empty && v.Change.Type != event.CreateTable || v.Change.Type == event.Diverged) {
-			t.Warn(
-				fmt.Sprintf(
-					"Transaction %d is a %s of %s, which changed rows without logging them. They are not among these changes",
-					v.TransactionID,
-					v.Change.Type,
-					t.TableName,
-				),
-			)
-		}
-	}
-	columns(names)
-
-	var window []*event.Event
-	flush := func() error {
-		results, err := collapse.Net(window, collapse.Options{Filter: filter, LastValues: true})
-		for i := 0; i < len(results) && err == nil; i++ {
-			e := results[i].Event
-			row := e.Image()
-			position := event.TextOrNull(e.Position)
-			if !position.Known() {
-				position = logformat.CountOrNull(e.TransactionID)
-			}
-			err = each(event.Image{Names: slices.Concat(netColumns, besideOurs(row.Names)),
-				Values: append([]event.Value{position, event.Int(int64(e.Operation)), event.TextOrNull(e.UpdateMask)}, row.Values...)})
-		}
-		window = nil
+	t.warnOfUnloggedChanges(start, end)
+	columns(t.netColumnsBetween(start, end))
+	n := &netter{table: t, filter: filter, each: each, version: start.version}
+	if err := t.scan(ctx, start, end, n.enter); err != nil {
 		return err
 	}
-	previous := start.version
-	err = t.scan(ctx, start, end, func(version int, q logformat.Projection) (visit, error) {
-		v := t.All[version]
-		if at := slices.IndexFunc(q.Names, q.Discarded); at >= 0 {
-			return visit{}, t.discarded(q.Names[at])
+	return n.flush()
+}
+
+// isAfter compares two points that are given in the same way.
+func (w When) isAfter(other When) bool {
+	return other.id != 0 && w.id > other.id || !other.Time.IsZero() && w.Time.After(other.Time)
+}
+
+func (t *Table) warnOfUnloggedChanges(start, end point) {
+	for i := end.version; i > start.version; i-- {
+		v := t.All[i]
+		if v.Change == nil {
+			continue
 		}
-		closed := slices.ContainsFunc(t.All[previous+1:version+1], func(v *logformat.Version) bool { return v.Change != nil })
-		previous = version
-		if closed {
-			if err := flush(); err != nil {
-				return visit{}, err
-			}
+		emptied := v.Empty && v.Change.Type != event.CreateTable
+		if emptied || v.Change.Type == event.Diverged {
+			t.Warn(fmt.Sprintf("Transaction %d is a %s of %s, which changed rows without logging them. They are not among these changes",
+				v.TransactionID, v.Change.Type, t.TableName))
 		}
-		var before event.Image
-		return visit{each: func(e *Entry) error {
-			change := &event.Event{Op: e.Op, TableName: t.TableName, Key: v.Key, DeferrableKey: v.Definition != nil && v.Definition.DeferrableKey,
-				Before: e.Before, After: e.After, Transaction: event.Transaction{TransactionID: e.TransactionID.Int()}, Position: e.Position.Text}
-			switch {
-			case e.Op == "":
-				return t.lacks(logformat.OpType)
-			case !cmp.Or(e.Position, e.TransactionID).Known():
-				return t.lacks(logformat.TransactionID)
-			case e.Op == event.Upsert && filter != collapse.WithMerge:
-				t.Warn("The log holds upserts, which do not say whether their row existed, so an insert may show as an update, or leave a delete")
-			case e.Op == event.UpdateBefore:
-				before = e.Before
-				return nil
-			case e.Op == event.UpdateAfter:
-				change.Op = event.Update
-				change.Before = before
-			}
-			window = append(window, change)
-			return nil
-		}}, nil
-	})
+	}
+}
+
+// netColumnsBetween lists the columns at the end, and then those that only earlier rows of the range have.
+func (t *Table) netColumnsBetween(start, end point) []string {
+	names := slices.Clone(netColumns)
+	for i := end.version; i >= start.version; i-- {
+		hasRows := t.LastSequence(i) > max(start.sequence, t.All[i].First-1)
+		if !hasRows && i != end.version {
+			continue
+		}
+		isListed := func(name string) bool { return slices.Contains(names, name) }
+		names = append(names, slices.DeleteFunc(besideOurs(t.NamesAt(t.All[i])), isListed)...)
+	}
+	return names
+}
+
+// netter gathers a log's rows into events, and collapses those at each schema change.
+type netter struct {
+	table  *Table
+	filter collapse.Filter
+	each   func(event.Image) error
+
+	version int
+	window  []*event.Event
+	// before is the first half of an update in the layout rows.
+	before event.Image
+}
+
+func (n *netter) enter(version int, p logformat.Projection) (visit, error) {
+	if at := slices.IndexFunc(p.Names, p.Discarded); at >= 0 {
+		return visit{}, n.table.discarded(p.Names[at])
+	}
+	passed := n.table.All[n.version+1 : version+1]
+	n.version = version
+	n.before = event.Image{}
+	if slices.ContainsFunc(passed, func(v *logformat.Version) bool { return v.Change != nil }) {
+		if err := n.flush(); err != nil {
+			return visit{}, err
+		}
+	}
+	return visit{each: n.add}, nil
+}
+
+func (n *netter) add(e *Entry) error {
+	v := n.table.All[n.version]
+	change := &event.Event{
+		Op:            e.Op,
+		TableName:     n.table.TableName,
+		Key:           v.Key,
+		DeferrableKey: v.Definition != nil && v.Definition.DeferrableKey,
+		Before:        e.Before,
+		After:         e.After,
+		Transaction:   event.Transaction{TransactionID: e.TransactionID.Int()},
+		Position:      e.Position.Text,
+	}
+	switch {
+	case e.Op == "":
+		return n.table.lacks(logformat.OpType)
+	case !cmp.Or(e.Position, e.TransactionID).Known():
+		return n.table.lacks(logformat.TransactionID)
+	case e.Op == event.Upsert && n.filter != collapse.WithMerge:
+		n.table.Warn("The log holds upserts, which do not say whether their row existed, so an insert may show as an update, or leave a delete")
+	case e.Op == event.UpdateBefore:
+		n.before = e.Before
+		return nil
+	case e.Op == event.UpdateAfter:
+		change.Op = event.Update
+		change.Before = n.before
+	}
+	n.window = append(n.window, change)
+	return nil
+}
+
+func (n *netter) flush() error {
+	results, err := collapse.Net(n.window, collapse.Options{Filter: n.filter, LastValues: true})
 	if err != nil {
 		return err
 	}
-	return flush()
+	n.window = nil
+	for _, result := range results {
+		if err := n.each(netRow(result.Event)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func netRow(e *event.Event) event.Image {
+	position := event.TextOrNull(e.Position)
+	if !position.Known() {
+		position = logformat.CountOrNull(e.TransactionID)
+	}
+	ours := []event.Value{position, event.Int(int64(e.Operation)), event.TextOrNull(e.UpdateMask)}
+	row := e.Image()
+	return event.Image{Names: slices.Concat(netColumns, besideOurs(row.Names)), Values: append(ours, row.Values...)}
 }
 
 func besideOurs(names []string) []string {

@@ -153,12 +153,8 @@ func (t *Table) before(ctx context.Context, w When) (point, error) {
 // outside says what the log covers.
 func (t *Table) outside(ctx context.Context) error {
 	first, _ := t.stamp(ctx, 1, logformat.TransactionID)
-	text := fmt.Sprintf(
-		"that is outside the log: for %s it covers the transactions %d to %d",
-		t.TableName,
-		min(max(1, first.Int()), t.Position.CompleteThrough),
-		t.Position.CompleteThrough,
-	)
+	text := fmt.Sprintf("that is outside the log: for %s it covers the transactions %d to %d",
+		t.TableName, min(max(1, first.Int()), t.Position.CompleteThrough), t.Position.CompleteThrough)
 	if began, _ := t.stamp(ctx, 1, logformat.CommitTimestamp); began.Known() {
 		text += fmt.Sprintf(", committed from %s to %s", began.Text, t.Position.CommitTime)
 	}

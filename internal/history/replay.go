@@ -26,6 +26,7 @@ func (t *Table) Replay(ctx context.Context, l *Ledger) (whole bool, err error) {
 	return t.replay(ctx, end, l)
 }
 
+// replay starts at the last version before a point at which the table was empty, or else at the first.
 func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, err error) {
 	start := at.version
 	for start > 0 && !t.All[start].Empty {
@@ -33,61 +34,70 @@ func (t *Table) replay(ctx context.Context, at point, l *Ledger) (whole bool, er
 	}
 	for _, v := range t.All[start : at.version+1] {
 		if v.Change != nil && v.Change.Type == event.Diverged {
-			t.Warn(
-				fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s", t.TableName, v.TransactionID, v.Change.Reason),
-			)
+			t.Warn(fmt.Sprintf("%s diverged from its history in transaction %d, so this may not be what it held: %s",
+				t.TableName, v.TransactionID, v.Change.Reason))
 		}
 	}
-	origins := t.Origins(at.version)
-	values := make([]event.Value, len(l.Names))
 	first := t.All[start]
-	return first.Empty &&
-			!first.Change.Restarts(), t.scan(
-			ctx,
-			point{first.First - 1, start},
-			at,
-			func(version int, q logformat.Projection) (visit, error) {
-				places := make([]int, len(values))
-				for i, o := range origins[version][:len(values)] {
-					places[i] = slices.Index(q.Names, o.Name)
-					if q.Discarded(o.Name) {
-						return visit{}, t.discarded(o.Name)
-					}
-				}
-				add := func(does byte, sequence int64, row event.Image) error {
-					for i, o := range origins[version][:len(values)] {
-						values[i] = o.Fill
-						if places[i] >= 0 {
-							values[i] = row.Values[places[i]]
-						}
-						for _, kind := range o.Types {
-							values[i] = kind.Meaning(values[i])
-						}
-					}
-					return l.add(does, sequence, values)
-				}
-				return visit{each: func(e *Entry) error {
-					if e.Op == "" {
-						return t.lacks(logformat.OpType)
-					}
-					if e.Before.Present() {
-						if err := add(removes, e.Sequence, e.Before); err != nil || !e.After.Present() {
-							return err
-						}
-					}
-					switch e.Op {
-					case event.Upsert:
-						return add(replaces, e.Sequence, e.After)
-					case event.Update:
-						return add(continues, e.Sequence, e.After)
-					case event.UpdateAfter:
-						return add(continues, e.Sequence-1, e.After)
-					default:
-						return add(adds, e.Sequence, e.After)
-					}
-				}}, nil
-			},
-		)
+	origins := t.Origins(at.version)
+	err = t.scan(ctx, point{first.First - 1, start}, at, func(version int, p logformat.Projection) (visit, error) {
+		r := &replayer{table: t, ledger: l, origins: origins[version][:len(l.Names)], values: make([]event.Value, len(l.Names))}
+		for _, origin := range r.origins {
+			if p.Discarded(origin.Name) {
+				return visit{}, t.discarded(origin.Name)
+			}
+			r.places = append(r.places, slices.Index(p.Names, origin.Name))
+		}
+		return visit{each: r.play}, nil
+	})
+	return first.Empty && !first.Change.Restarts(), err
+}
+
+// replayer adds the rows of one version to a ledger that has a later version's columns.
+type replayer struct {
+	table  *Table
+	ledger *Ledger
+	// These have an entry for each of the ledger's columns. A place is its index in the version's rows, or -1.
+	origins []logformat.Origin
+	places  []int
+	values  []event.Value
+}
+
+func (r *replayer) play(e *Entry) error {
+	if e.Op == "" {
+		return r.table.lacks(logformat.OpType)
+	}
+	if e.Before.Present() {
+		if err := r.add(removes, e.Sequence, e.Before); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !e.After.Present():
+		return nil
+	case e.Op == event.Upsert:
+		return r.add(replaces, e.Sequence, e.After)
+	case e.Op == event.Update:
+		return r.add(continues, e.Sequence, e.After)
+	case e.Op == event.UpdateAfter:
+		return r.add(continues, e.Sequence-1, e.After) // Its other half is the row before it.
+	default:
+		return r.add(adds, e.Sequence, e.After)
+	}
+}
+
+func (r *replayer) add(action byte, sequence int64, row event.Image) error {
+	for i, origin := range r.origins {
+		value := origin.Fill
+		if r.places[i] >= 0 {
+			value = row.Values[r.places[i]]
+		}
+		for _, laterType := range origin.Types {
+			value = laterType.Meaning(value)
+		}
+		r.values[i] = value
+	}
+	return r.ledger.add(action, sequence, r.values)
 }
 
 // AsOf gives the rows that the table held, in key order, after their columns.

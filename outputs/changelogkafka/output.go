@@ -50,9 +50,7 @@ func spec() *service.ConfigSpec {
 				fieldTransactionTopic,
 			).Default(
 				"",
-			).Description(
-				"A topic for each transaction's commit time, as JSON. `<name>` is filled in.",
-			),
+			).Description("A topic for each transaction's commit time, as JSON. `<name>` is filled in."),
 		).
 		Field(fields.Columns()).
 		Field(service.NewIntField(fieldPartitions).Default(-1).Description("The partitions of a topic that varve creates. -1 is the broker's default.")).
@@ -61,18 +59,14 @@ func spec() *service.ConfigSpec {
 				fieldReplication,
 			).Default(
 				-1,
-			).Advanced().Description(
-				"The replicas of a topic that varve creates. -1 is the broker's default.",
-			),
+			).Advanced().Description("The replicas of a topic that varve creates. -1 is the broker's default."),
 		).
 		Field(
 			service.NewStringField(
 				fieldRetention,
 			).Default(
 				"forever",
-			).Description(
-				"How long a topic that varve creates keeps its records: `forever`, or a duration like `2160h`.",
-			),
+			).Description("How long a topic that varve creates keeps its records: `forever`, or a duration like `2160h`."),
 		).
 		Field(service.NewStringField(fieldMaxRecord).Default("1MB").Advanced().Description("The largest record. Topics that varve creates accept it."))
 }

@@ -46,8 +46,7 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 	} else if s.counters.Unfinished == nil {
 		s.counters.Unfinished = map[int]int64{}
 	}
-	var stamps logformat.Stamps
-	var rows []event.LogRow
+	var scratch rowScratch
 	for _, e := range w.Events {
 		if e.Withheld {
 			continue // Records carry their own shape.
@@ -59,19 +58,7 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 		case event.Define:
 			err = s.define(ctx, e)
 		default:
-			t := s.tableOf(ctx, e)
-			if _, known := s.counters.Unfinished[t.ID]; !known && w.End.Snapshot != nil {
-				s.counters.Unfinished[t.ID] = s.counters.Sequences[t.ID]
-			}
-			if s.format == formatEvents {
-				err = s.writeEvent(ctx, t, e)
-				break
-			}
-			rows = e.AppendLogRows(rows[:0])
-			for i := 0; i < len(rows) && err == nil; i++ {
-				s.counters.Sequences[t.ID]++
-				err = s.writeRow(ctx, t, &logformat.Entry{LogRow: rows[i], Event: e, Sequence: s.counters.Sequences[t.ID]}, &stamps)
-			}
+			err = s.writeChange(ctx, e, &scratch)
 		}
 		// A snapshot's number may yet be given to another transaction.
 		if err == nil && e.TransactionID > s.counters.Mapped && w.End.Snapshot == nil {
@@ -83,6 +70,32 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 	}
 	if len(w.Events) == 0 && w.End.Interlude && w.End.CompleteThrough > s.counters.Mapped {
 		return s.writeTransaction(ctx, event.Transaction{TransactionID: w.End.CompleteThrough, CommitTime: w.End.CommitTime})
+	}
+	return nil
+}
+
+// rowScratch is what neighbouring rows can reuse.
+type rowScratch struct {
+	stamps logformat.Stamps
+	rows   []event.LogRow
+}
+
+func (s *store) writeChange(ctx context.Context, e *event.Event, scratch *rowScratch) error {
+	t := s.tableOf(ctx, e)
+	_, isNoted := s.counters.Unfinished[t.ID]
+	if inSnapshot := s.counters.Unfinished != nil; inSnapshot && !isNoted {
+		s.counters.Unfinished[t.ID] = s.counters.Sequences[t.ID]
+	}
+	if s.format == formatEvents {
+		return s.writeEvent(ctx, t, e)
+	}
+	scratch.rows = e.AppendLogRows(scratch.rows[:0])
+	for _, row := range scratch.rows {
+		s.counters.Sequences[t.ID]++
+		entry := &logformat.Entry{LogRow: row, Event: e, Sequence: s.counters.Sequences[t.ID]}
+		if err := s.writeRow(ctx, t, entry, &scratch.stamps); err != nil {
+			return err
+		}
 	}
 	return nil
 }

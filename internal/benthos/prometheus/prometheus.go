@@ -14,9 +14,7 @@ import (
 )
 
 func init() {
-	spec := service.NewConfigSpec().Stable().Summary(
-		"Serves the metrics at `/metrics`, for Prometheus to scrape.",
-	).Field(
+	spec := service.NewConfigSpec().Stable().Summary("Serves the metrics at `/metrics`, for Prometheus to scrape.").Field(
 		service.NewObjectField("").Default(struct{}{}),
 	)
 	service.MustRegisterMetricsExporter("prometheus", spec, func(_ *service.ParsedConfig, log *service.Logger) (service.MetricsExporter, error) {

@@ -44,71 +44,95 @@ func statusCommand() command {
 }
 
 // status describes the replication, with what cannot be read as items named "error".
-func (p *pipeline) status(ctx context.Context) (items [][2]string) {
+func (p *pipeline) status(ctx context.Context) [][2]string {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	add := func(name, value string) {
-		if item := [2]string{name, value}; name != "warning" || !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	failed := func(err error) bool {
-		if err != nil {
-			add("error", err.Error())
-		}
-		return err != nil
-	}
-	add("replication", p.origin.Settings().Name)
-	add("input", p.input.Name)
-	add("policy", p.setting("cdc_evolve", "policy", string(evolve.SameTable)))
-	add("layout", p.setting("cdc_expand", "layout", string(event.Rows)))
+	var s sheet
+	s.add("replication", p.origin.Settings().Name)
+	s.add("input", p.input.Name)
+	s.add("policy", p.setting("cdc_evolve", "policy", string(evolve.SameTable)))
+	s.add("layout", p.setting("cdc_expand", "layout", string(event.Rows)))
 	replications, err := p.replications(ctx)
-	if failed(err) {
-		return items
+	if err != nil {
+		s.addError(err)
+		return s
 	}
+	stored, reached := p.describeOutputs(ctx, &s, replications)
+	if server, isServer := p.origin.(delivery.Server); isServer {
+		describeSource(ctx, &s, server, stored, reached)
+	} else if stored.Serial > 0 {
+		p.describeLogs(ctx, &s)
+	}
+	return s
+}
+
+// sheet is a status, as names with values.
+type sheet [][2]string
+
+func (s *sheet) add(name, value string) { *s = append(*s, [2]string{name, value}) }
+
+func (s *sheet) addError(err error) {
+	if err != nil {
+		s.add("error", err.Error())
+	}
+}
+
+func (s *sheet) addDivergence(table event.TableName, reason string) {
+	warning := [2]string{"warning", fmt.Sprintf("%s has diverged: %s", table, reason)}
+	if reason != "" && !slices.Contains(*s, warning) {
+		*s = append(*s, warning)
+	}
+}
+
+// describeOutputs returns the last position that it could read, if it reached any.
+func (p *pipeline) describeOutputs(ctx context.Context, s *sheet, replications []delivery.Replication) (stored delivery.Stored, reached bool) {
 	targets := p.targets()
 	if len(targets) == 0 {
-		targets = []delivery.Target{nil}
+		targets = []delivery.Target{nil} // That stands for the position which the source keeps.
 	}
-	var stored delivery.Stored
-	reached := false
 	for _, t := range targets {
 		if t != nil {
-			add("output", t.Place())
+			s.add("output", t.Place())
 		}
 		for _, r := range replications {
 			found, err := p.peek(ctx, t, r)
-			if !failed(err) {
-				stored, reached = found, true
-				items = append(items, describePosition(r.Part, stored.Checkpoint)...)
+			if err != nil {
+				s.addError(err)
+				continue
 			}
+			stored, reached = found, true
+			*s = append(*s, describePosition(r.Part, stored.Checkpoint)...)
 		}
 	}
-	if server, ok := p.origin.(delivery.Server); ok {
-		source, err := server.Status(ctx, stored)
-		items = append(items, source...)
-		if !failed(err) && reached && !stored.Removed {
-			failed(server.Gap(ctx, stored))
-		}
-		tables, _ := server.Tables(stored) // Gap has reported a position that cannot be read.
-		add("tables", fmt.Sprint(len(tables)))
-		for _, t := range tables {
-			if t.Waiting {
-				add("snapshot due", t.TableName.String())
-			} else if t.Diverged != "" {
-				add("warning", fmt.Sprintf("%s has diverged: %s", t.TableName, t.Diverged))
-			}
-		}
-	} else if logs, err := p.logs(); err == nil && stored.Serial > 0 {
-		tables, err := sqlstore.Tables(ctx, logs, p.origin.Settings().Name)
-		failed(err)
-		for _, t := range tables {
-			if t.Diverged != "" {
-				add("warning", fmt.Sprintf("%s has diverged: %s", t.TableName, t.Diverged))
-			}
+	return stored, reached
+}
+
+func describeSource(ctx context.Context, s *sheet, server delivery.Server, stored delivery.Stored, reached bool) {
+	lines, err := server.Status(ctx, stored)
+	*s = append(*s, lines...)
+	s.addError(err)
+	if err == nil && reached && !stored.Removed {
+		s.addError(server.Gap(ctx, stored))
+	}
+	tables, _ := server.Tables(stored) // Gap has reported a position that cannot be read.
+	s.add("tables", fmt.Sprint(len(tables)))
+	for _, t := range tables {
+		if t.Waiting {
+			s.add("snapshot due", t.TableName.String())
+		} else {
+			s.addDivergence(t.TableName, t.Diverged)
 		}
 	}
-	return items
+}
+
+// describeLogs is for an input that has no catalog to ask.
+func (p *pipeline) describeLogs(ctx context.Context, s *sheet) {
+	logs, _ := p.logs() // A pipeline need not have any.
+	tables, err := sqlstore.Tables(ctx, logs, p.origin.Settings().Name)
+	s.addError(err)
+	for _, t := range tables {
+		s.addDivergence(t.TableName, t.Diverged)
+	}
 }
 
 func describePosition(part string, c delivery.Checkpoint) (items [][2]string) {

@@ -133,30 +133,47 @@ func (v *verifier) compare(
 	if err != nil {
 		return nil, false, err
 	}
-	found = map[string]difference{}
-	return found, after.CompleteThrough != before.CompleteThrough || after.Split, ledger.Each(func(g *history.Group) error {
-		d := difference{version: g.Version, order: len(found)}
-		switch {
-		case g.Excused:
+	moved = after.CompleteThrough != before.CompleteThrough || after.Split
+	found, err = v.differences(ledger, whole, suspects)
+	return found, moved, err
+}
+
+// differences lists the keys that differ. With suspects, it keeps only those that differ as they did then.
+func (v *verifier) differences(ledger *history.Ledger, whole bool, suspects map[string]difference) (map[string]difference, error) {
+	found := map[string]difference{}
+	err := ledger.Each(func(g *history.Group) error {
+		if g.Excused {
 			v.excused++
-		case g.Differs() && len(g.Held) < len(g.Expected):
-			if whole {
-				d.what = "missing from the target"
-			}
-		case g.Differs() && len(g.Held) > len(g.Expected):
-			d.what = "not at the source"
-		case g.Differs():
-			d.what = "values differ"
-		case g.Broken && whole && len(v.mappings) == 0:
-			d.what = "a before-image is not the row that the log held"
+			return nil
 		}
-		if d.what != "" && len(found) < maxDifferences {
-			if key := g.Sample.DescribeKey(ledger.Key); suspects == nil || suspects[key].what == d.what && suspects[key].version == d.version {
-				found[key] = d
-			}
+		d := difference{what: v.judge(g, whole), version: g.Version, order: len(found)}
+		if d.what == "" || len(found) == maxDifferences {
+			return nil
+		}
+		key := g.Sample.DescribeKey(ledger.Key)
+		if suspects == nil || suspects[key].what == d.what && suspects[key].version == d.version {
+			found[key] = d
 		}
 		return nil
 	})
+	return found, err
+}
+
+// judge says what is wrong with one key, or "". whole means that the target began with a snapshot.
+func (v *verifier) judge(g *history.Group, whole bool) string {
+	switch {
+	case g.Differs() && len(g.Held) < len(g.Expected) && !whole:
+		return "" // The row may be older than the history.
+	case g.Differs() && len(g.Held) < len(g.Expected):
+		return "missing from the target"
+	case g.Differs() && len(g.Held) > len(g.Expected):
+		return "not at the source"
+	case g.Differs():
+		return "values differ"
+	case g.Broken && whole && len(v.mappings) == 0:
+		return "a before-image is not the row that the log held"
+	}
+	return ""
 }
 
 // catchUp waits until the target has reached a position. If the pipeline is not
@@ -174,24 +191,28 @@ func (v *verifier) catchUp(ctx context.Context, table event.TableName, until str
 		case time.Now().After(deadline):
 			return fmt.Errorf("the pipeline has not caught up within %s. Raise --wait", v.wait)
 		case !running:
-			return delivery.Preview(ctx, v.source.Open, stored, until, v.res.Logger(), func(e *event.Event) error {
-				if e.TableName == table && e.Op == event.DDL {
-					return errors.New("the source has a schema change or a TRUNCATE that is not stored yet. Run the pipeline first")
-				}
-				for _, row := range e.AppendLogRows(nil) {
-					if e.TableName == table && e.Op.IsRow() {
-						if err := v.mapped(table, ledger.Key, row.Image, ledger.Excuse); err != nil {
-							return err
-						}
-					}
-				}
-				return nil
-			})
+			return delivery.Preview(ctx, v.source.Open, stored, until, v.res.Logger(), func(e *event.Event) error { return v.excuse(e, table, ledger) })
 		}
 		if err := fault.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}
+}
+
+// excuse leaves the keys of a change that is not stored yet out of the comparison.
+func (v *verifier) excuse(e *event.Event, table event.TableName, ledger *history.Ledger) error {
+	if e.TableName != table || e.Op == event.Define {
+		return nil
+	}
+	if e.Op == event.DDL {
+		return errors.New("the source has a schema change or a TRUNCATE that is not stored yet. Run the pipeline first")
+	}
+	for _, row := range e.AppendLogRows(nil) {
+		if err := v.mapped(table, ledger.Key, row.Image, ledger.Excuse); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // mapped passes a row through the pipeline's mappings. A value that they change

@@ -42,10 +42,8 @@ func (c *Config) CheckRoutes() error {
 	}
 	for _, resource := range c.Components {
 		if isOurs(resource) && !slices.Contains(reached, resource) {
-			return fmt.Errorf(
-				"nothing refers to the output resource %s, whose position would advance without the changes. Use it, or remove it",
-				resource.Label,
-			)
+			return fmt.Errorf("nothing refers to the output resource %s, whose position would advance without the changes. Use it, or remove it",
+				resource.Label)
 		}
 	}
 	return nil

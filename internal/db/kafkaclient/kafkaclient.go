@@ -59,9 +59,7 @@ func Fields() []*service.ConfigField {
 			fieldBrokers,
 		).Example(
 			[]string{"localhost:9092"},
-		).Description(
-			"Brokers to find the cluster through. An entry may list several, with commas.",
-		),
+		).Description("Brokers to find the cluster through. An entry may list several, with commas."),
 		service.NewTLSToggledField(fieldTLS),
 		service.NewObjectListField(fieldSASL, credentials(fields.Choice(fieldMechanism, mechanisms...).
 			Description("`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."))...).Optional().Advanced().Description("SASL mechanisms, tried in order."),

@@ -37,11 +37,8 @@ func (w *Writer) continueInNewLog(ctx context.Context, h *history, e *event.Even
 	if err := w.backUpLog(ctx, h, evolve.Full); err != nil {
 		return err
 	}
-	w.session.Log.Warnf(
-		"The log of %s has reached the target's limit on columns or row size. It continues in a new table, after %s",
-		h.TableName,
-		w.session.Database.Qualify(log.Name),
-	)
+	w.session.Log.Warnf("The log of %s has reached the target's limit on columns or row size. It continues in a new table, after %s",
+		h.TableName, w.session.Database.Qualify(log.Name))
 	err := w.createLog(ctx, h, e)
 	if e.Op != event.DDL {
 		w.addVersion(h, e, false)

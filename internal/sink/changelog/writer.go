@@ -99,42 +99,15 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 
 // Apply implements target.Writer.
 func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
-	w.window = window{changed: map[int]*history{}}
 	defer func() { w.window = window{} }()
-	for _, h := range w.outdated {
-		w.changed[h.ID] = h
-	}
-	w.outdated = nil
-	if win.Abandon {
-		if err := w.abandon(ctx); err != nil {
-			return "", err
-		}
-	}
-	for _, request := range win.Served {
-		w.forgetMissing(request)
-	}
-	if win.End.Snapshot == nil {
-		w.counters.Unfinished = nil
-	} else if w.counters.Unfinished == nil {
-		w.counters.Unfinished = &logformat.Counters{Sequences: map[int]int64{}, Mapped: w.counters.Mapped}
+	if err := w.startWindow(ctx, win); err != nil {
+		return "", err
 	}
 	mapsCommits := logformat.HasCommitRecords(w.options.Roles) && !win.End.LocalIDs
-	var h *history
+	var last *history
 	for _, e := range win.Events {
 		var err error
-		switch e.Op {
-		case event.DDL:
-			h, err = nil, w.applyDDL(ctx, e)
-		case event.Define:
-			h, err = nil, w.define(ctx, e)
-		default:
-			if h == nil || h.TableName != e.TableName {
-				h, err = w.historyForRow(ctx, e)
-			}
-			if err == nil {
-				err = w.addRows(ctx, h, e)
-			}
-		}
+		last, err = w.applyEvent(ctx, e, last)
 		if err != nil {
 			return "", err
 		}
@@ -145,6 +118,45 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	}
 	err := w.finishWindow(ctx)
 	return event.Marshal(w.counters), err
+}
+
+func (w *Writer) startWindow(ctx context.Context, win *delivery.Window) error {
+	w.window = window{changed: map[int]*history{}}
+	for _, h := range w.outdated {
+		w.changed[h.ID] = h
+	}
+	w.outdated = nil
+	if win.Abandon {
+		if err := w.abandon(ctx); err != nil {
+			return err
+		}
+	}
+	for _, request := range win.Served {
+		w.forgetMissing(request)
+	}
+	if win.End.Snapshot == nil {
+		w.counters.Unfinished = nil
+	} else if w.counters.Unfinished == nil {
+		w.counters.Unfinished = &logformat.Counters{Sequences: map[int]int64{}, Mapped: w.counters.Mapped}
+	}
+	return nil
+}
+
+// applyEvent returns the history that a row went into. Passing that back as last spares the next row its look-up.
+func (w *Writer) applyEvent(ctx context.Context, e *event.Event, last *history) (*history, error) {
+	switch {
+	case e.Op == event.DDL:
+		return nil, w.applyDDL(ctx, e)
+	case e.Op == event.Define:
+		return nil, w.define(ctx, e)
+	case last != nil && last.TableName == e.TableName:
+		return last, w.addRows(ctx, last, e)
+	}
+	h, err := w.historyForRow(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	return h, w.addRows(ctx, h, e)
 }
 
 // forgetMissing lets the rows that come before a resync go into a new log, where

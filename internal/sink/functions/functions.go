@@ -275,12 +275,6 @@ func (t *source) branch(q logformat.Projection, side, segment int, first, last i
 		}
 		list = append(list, value)
 	}
-	return fmt.Sprintf(
-		"SELECT %s FROM %s WHERE sequence BETWEEN %d AND %d%s",
-		strings.Join(list, ", "),
-		t.state.Conn.Name(q.Log.Name),
-		first,
-		last,
-		filter,
-	)
+	return fmt.Sprintf("SELECT %s FROM %s WHERE sequence BETWEEN %d AND %d%s",
+		strings.Join(list, ", "), t.state.Conn.Name(q.Log.Name), first, last, filter)
 }

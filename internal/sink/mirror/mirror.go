@@ -123,48 +123,63 @@ func (w *writer) Open(ctx context.Context, s *target.Session, stored string) err
 
 // Apply implements target.Writer.
 func (w *writer) Apply(ctx context.Context, win *delivery.Window) (string, error) {
-	w.waiting, w.changed = nil, map[int]*Copy{}
-	if win.Abandon {
-		for _, c := range w.where(func(c *Copy) bool { return slices.Contains(w.counters.Unfinished, c.ID) && !c.missing }) {
-			if err := w.empty(ctx, c); err != nil {
-				return "", err
-			}
-		}
+	if err := w.startWindow(ctx, win); err != nil {
+		return "", err
 	}
-	for _, resync := range win.Served {
-		for _, c := range w.where(func(c *Copy) bool { return c.missing && resync.Covers(c.Source) }) {
-			if err := w.drop(ctx, c); err != nil {
-				return "", err
-			}
-		}
-	}
-	if win.End.Snapshot == nil {
-		w.counters.Unfinished = nil
-	}
-	var c *Copy
+	var last *Copy
 	for _, e := range win.Events {
 		var err error
-		switch {
-		case e.Expanded():
-			err = errors.New("a copy takes events that are not expanded. Move cdc_expand into the processors of the output that needs it")
-		case e.Op == event.DDL:
-			c, err = nil, w.applyDDL(ctx, e)
-		case e.Op == event.Define:
-			c, err = nil, w.define(ctx, e)
-		default:
-			if c == nil || c.Source != e.TableName {
-				c, err = w.copyForRow(ctx, e, win.End)
-			}
-			if err == nil {
-				err = w.add(ctx, c, e)
-			}
-		}
+		last, err = w.applyEvent(ctx, e, last, win.End)
 		if err != nil {
 			return "", err
 		}
 	}
 	err := w.finishWindow(ctx, win.End)
 	return event.Marshal(w.counters), err
+}
+
+func (w *writer) startWindow(ctx context.Context, win *delivery.Window) error {
+	w.waiting = nil
+	w.changed = map[int]*Copy{}
+	isAbandoned := func(c *Copy) bool { return slices.Contains(w.counters.Unfinished, c.ID) && !c.missing }
+	if win.Abandon {
+		for _, c := range w.where(isAbandoned) {
+			if err := w.empty(ctx, c); err != nil {
+				return err
+			}
+		}
+	}
+	// A resync is the way on for a copy that someone has dropped.
+	for _, resync := range win.Served {
+		for _, c := range w.where(func(c *Copy) bool { return c.missing && resync.Covers(c.Source) }) {
+			if err := w.drop(ctx, c); err != nil {
+				return err
+			}
+		}
+	}
+	if win.End.Snapshot == nil {
+		w.counters.Unfinished = nil
+	}
+	return nil
+}
+
+// applyEvent returns the copy that a row went into. Passing that back as last spares the next row its look-up.
+func (w *writer) applyEvent(ctx context.Context, e *event.Event, last *Copy, end delivery.Checkpoint) (c *Copy, err error) {
+	switch {
+	case e.Expanded():
+		return nil, errors.New("a copy takes events that are not expanded. Move cdc_expand into the processors of the output that needs it")
+	case e.Op == event.DDL:
+		return nil, w.applyDDL(ctx, e)
+	case e.Op == event.Define:
+		return nil, w.define(ctx, e)
+	case last != nil && last.Source == e.TableName:
+		return last, w.add(ctx, last, e)
+	}
+	c, err = w.copyForRow(ctx, e, end)
+	if err != nil {
+		return nil, err
+	}
+	return c, w.add(ctx, c, e)
 }
 
 func (w *writer) where(wanted func(*Copy) bool) []*Copy {

@@ -74,10 +74,8 @@ func (c *Copy) wantedKeys(limits sqldb.Limits) (wanted []sqlshape.Index) {
 
 func (w *writer) setKeys(ctx context.Context, c *Copy) error {
 	if w.collided[c.ID] && !c.Loose {
-		w.session.Log.Warnf(
-			"The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing",
-			w.session.Database.Qualify(c.Name),
-		)
+		w.session.Log.Warnf("The unique keys of %s are dropped, since its rows break one: a column is masked, or changes are missing",
+			w.session.Database.Qualify(c.Name))
 		c.Loose, w.changed[c.ID] = true, c
 	}
 	editor := w.edit(ctx, c)
@@ -239,12 +237,8 @@ func (w *writer) conform(ctx context.Context, c *Copy, definition *event.Table) 
 
 // replace adds before it drops, since a table may not be left without columns.
 func (w *writer) replace(ctx context.Context, c *Copy, column *logformat.Column, field event.Column) error {
-	w.session.Log.Warnf(
-		"The values of %s in %s cannot be converted to %s, so they are NULL until a resync",
-		column.Name,
-		w.session.Database.Qualify(c.Name),
-		field.Type,
-	)
+	w.session.Log.Warnf("The values of %s in %s cannot be converted to %s, so they are NULL until a resync",
+		column.Name, w.session.Database.Qualify(c.Name), field.Type)
 	editor := w.edit(ctx, c)
 	if err := editor.RenameColumn(ctx, column, editor.ColumnName(column.Name, "_old", column), ""); err != nil {
 		return err

@@ -138,12 +138,8 @@ func (s State) Position(ctx context.Context) (Position, error) {
 // Check refuses a position that a newer varve wrote.
 func (p Position) Check() error {
 	if format, _ := strconv.Atoi(p.format); format < 1 || format > FormatVersion {
-		return fmt.Errorf(
-			"the position of the replication %q has format version %s, and this varve reads up to %d. Upgrade varve",
-			p.Name,
-			p.format,
-			FormatVersion,
-		)
+		return fmt.Errorf("the position of the replication %q has format version %s, and this varve reads up to %d. Upgrade varve",
+			p.Name, p.format, FormatVersion)
 	}
 	return nil
 }

@@ -252,10 +252,8 @@ func (s *Session) holds(ctx context.Context, name string) (bool, error) {
 }
 
 func (s *Session) foreign(name string) error {
-	return fmt.Errorf(
-		"%s exists, and varve did not create it, so it is left alone. Rename it, or give the output another schema",
-		s.Database.Qualify(name),
-	)
+	return fmt.Errorf("%s exists, and varve did not create it, so it is left alone. Rename it, or give the output another schema",
+		s.Database.Qualify(name))
 }
 
 // Present returns a test for whether a table of ours still has a name.
@@ -266,9 +264,7 @@ func (s *Session) Present(ctx context.Context) (func(name string) bool, error) {
 
 // Missing is the error for a write to a table that someone dropped.
 func (s *Session) Missing(name string, source fmt.Stringer) error {
-	return fault.Gap(
-		fmt.Sprintf("%s, which holds what is stored of %s, was dropped, renamed or replaced. Put it back, if you can", s.Database.Qualify(name), source),
-	)
+	return fault.Gap(fmt.Sprintf("%s, which holds what is stored of %s, was dropped, renamed or replaced. Put it back, if you can", s.Database.Qualify(name), source))
 }
 
 // Orphaned is the error for tables whose replication has no position.

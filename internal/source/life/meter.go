@@ -37,22 +37,13 @@ func (m *meter) count() {
 	if rest := m.progress.Estimate - m.progress.Rows; rest > 0 {
 		left = fmt.Sprintf("about %s left", time.Duration(float64(rest)/m.rate()+1)*time.Second)
 	}
-	m.log.Info(
-		fmt.Sprintf(
-			"Snapshot of %s: %s rows so far, %s rows/s, %s",
-			m.progress.Table,
-			humanize.Comma(m.progress.Rows),
-			humanize.Comma(int64(m.rate())),
-			left,
-		),
-	)
+	m.log.Info(fmt.Sprintf("Snapshot of %s: %s rows so far, %s rows/s, %s",
+		m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate())), left))
 }
 
 func (m *meter) rate() float64 { return float64(m.progress.Rows) / time.Since(m.began).Seconds() }
 
 // finish logs the total.
 func (m *meter) finish() {
-	m.log.Info(
-		fmt.Sprintf("Snapshot of %s read: %s rows, %s rows/s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate()))),
-	)
+	m.log.Info(fmt.Sprintf("Snapshot of %s read: %s rows, %s rows/s", m.progress.Table, humanize.Comma(m.progress.Rows), humanize.Comma(int64(m.rate()))))
 }

@@ -66,28 +66,65 @@ func (r *Relay) Change(name event.TableName, changes []*event.Change, tx event.T
 	}
 }
 
+// sendDDL follows a schema change, and sends it as far as it concerns what is selected.
 func (r *Relay) sendDDL(t *table, e *event.Event) {
-	c, wasSelected := *e.Change, t.selected
-	hidden := c.Column != "" && r.excluding(t, c.Column) != ""
-	c.Before = r.show(t, c.Before)
+	original := e.Change
+	wasSelected := t.selected
+	onExcludedColumn := original.Column != "" && r.excluding(t, original.Column) != ""
+
+	// Each definition is shown under the exclusions of its own time.
+	shown := *original
+	shown.Before = r.show(t, original.Before)
+	if original.Type == event.RenameColumn {
+		r.renameColumn(t, &shown)
+	}
+	r.follow(t, original)
+	shown.After = r.show(t, original.After)
+
+	hidesColumns := shown.After != original.After
+	if hidesColumns && shown.Type != event.Diverged && shown.Type != event.Resync {
+		shown.SQL = schemadiff.SQL(e.TableName, &shown) // Its own may name an excluded column.
+	}
+	onHiddenConstraint := hidesColumns && isOnConstraint(shown.Type) && shown.Before.Equal(shown.After)
+	if !wasSelected || onExcludedColumn || onHiddenConstraint {
+		return
+	}
+	e.Change = &shown
+	r.send(e)
+	if shown.Type == event.Diverged {
+		r.alarm.Raise(t.TableName, &t.Record)
+	}
+}
+
+func isOnConstraint(change event.DDLType) bool {
+	return strings.Contains(string(change), "KEY") || strings.Contains(string(change), "CHECK")
+}
+
+// renameColumn carries an exclusion over to the new name. To the outputs, a column
+// that is renamed into an exclusion is dropped.
+func (r *Relay) renameColumn(t *table, c *event.Change) {
+	if pattern := r.excluding(t, c.Column); pattern != "" {
+		t.exclude(c.NewColumn, pattern)
+		delete(t.Excluded, c.Column)
+	} else if r.excluding(t, c.NewColumn) != "" {
+		c.Type = event.DropColumn
+		c.NewColumn = ""
+		c.Inferred = true
+		c.SQL = ""
+	}
+}
+
+// follow brings a table's record up to date with a change.
+func (r *Relay) follow(t *table, c *event.Change) {
 	switch c.Type {
-	case event.RenameColumn:
-		if hidden {
-			t.exclude(c.NewColumn, r.excluding(t, c.Column))
-			delete(t.Excluded, c.Column)
-		} else if r.excluding(t, c.NewColumn) != "" {
-			c.Type = event.DropColumn
-			c.NewColumn = ""
-			c.Inferred = true
-			c.SQL = ""
-		}
 	case event.RenameTable:
 		r.forget(t)
 		t.TableName = *c.NewName
 	case event.Diverged:
 		t.Diverged = c.Reason
 	case event.Resync, event.CreateTable, event.TruncateTable:
-		t.Diverged, t.HasRows = "", false
+		t.Diverged = ""
+		t.HasRows = false
 	default:
 	}
 	if c.After != nil || c.Column != "" {
@@ -96,19 +133,5 @@ func (r *Relay) sendDDL(t *table, e *event.Event) {
 	r.keep(t)
 	if c.Type == event.DropTable {
 		r.forget(t)
-	}
-	c.After = r.show(t, c.After)
-	// Its own SQL may name an excluded column, and a constraint on one is hidden.
-	if c.After != e.Change.After && c.Type != event.Diverged && c.Type != event.Resync {
-		hidden = hidden || strings.Contains(string(c.Type), "KEY") && c.Before.Equal(c.After) ||
-			strings.Contains(string(c.Type), "CHECK") && c.Before.Equal(c.After)
-		c.SQL = schemadiff.SQL(e.TableName, &c)
-	}
-	if wasSelected && !hidden {
-		e.Change = &c
-		r.send(e)
-		if c.Type == event.Diverged {
-			r.alarm.Raise(t.TableName, &t.Record)
-		}
 	}
 }
