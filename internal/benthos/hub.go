@@ -11,14 +11,24 @@ import (
 
 // hub is where the inputs and outputs of one stream find each other. It outlives a reload of the config.
 type hub struct {
-	mu      sync.Mutex
-	outputs []*delivery.Output
-	// wired means that Benthos has built all of the stream's outputs.
-	wired    bool
+	mu       sync.Mutex
+	outputs  []*delivery.Output
+	stage    stage
 	buffered bool
 	// changed is closed and replaced whenever the above change.
 	changed chan struct{}
 }
+
+// stage is how far Benthos has come with the stream's own outputs. Output
+// resources say nothing of that, since they are built at any time.
+type stage int
+
+const (
+	// unknown lasts for ever in a stream whose own outputs are none of ours.
+	unknown stage = iota
+	building
+	built
+)
 
 // sharedValues is Benthos's map for what the components of a process share.
 type sharedValues interface {
@@ -41,10 +51,7 @@ func (h *hub) update(change func()) {
 }
 
 func (h *hub) addOutput(output *delivery.Output) {
-	h.update(func() {
-		h.outputs = append(h.outputs, output)
-		h.wired = false
-	})
+	h.update(func() { h.outputs = append(h.outputs, output) })
 }
 
 func (h *hub) removeOutput(output *delivery.Output) {
@@ -54,23 +61,33 @@ func (h *hub) removeOutput(output *delivery.Output) {
 	})
 }
 
-func (h *hub) setWired() { h.update(func() { h.wired = true }) }
+func (h *hub) setStage(s stage) { h.update(func() { h.stage = s }) }
 
-func (h *hub) setBuffered(buffered bool) { h.update(func() { h.buffered = buffered }) }
+func (h *hub) setBuffered() { h.update(func() { h.buffered = true }) }
+
+// startStream forgets what was known of the stream before a reload.
+func (h *hub) startStream() {
+	h.update(func() {
+		h.stage = unknown
+		h.buffered = false
+	})
+}
 
 // awaitOutputs returns the stream's outputs. Benthos starts an input before it
-// builds them, and gives no sign if there are none, so that takes a deadline.
+// builds them, and gives no sign if none is ours, so that takes a deadline.
 // It only saves a restart: vouch finds an output that came later.
 func (h *hub) awaitOutputs(ctx context.Context, deadline time.Time) []*delivery.Output {
-	timeout := time.After(time.Until(deadline))
 	for {
 		h.mu.Lock()
-		outputs := h.outputs
-		wired := h.wired
-		changed := h.changed
+		outputs, stage, changed := h.outputs, h.stage, h.changed
 		h.mu.Unlock()
-		if len(outputs) > 0 && wired {
+		if stage == built {
 			return outputs
+		}
+		// Once one output is there, the sign that all are will come, however long the others take.
+		var timeout <-chan time.Time
+		if stage == unknown {
+			timeout = time.After(time.Until(deadline))
 		}
 		select {
 		case <-changed:

@@ -68,10 +68,9 @@ func newInput(res *service.Resources, origin delivery.Origin) (*input, error) {
 		Metrics:  newMetrics(res.Metrics(), origin.Settings().Name),
 		Stopping: in.stop.IsSoftStopSignalled,
 	}
-	// A stream's own input is built before its buffer, so a mark is from before a reload.
-	// An input inside another may be built at any time.
+	// A stream's own input is built before all else of it. An input inside another may be built at any time.
 	if slices.Equal(place.path, []string{"input"}) {
-		in.hub.setBuffered(false)
+		in.hub.startStream()
 	}
 	return in, nil
 }

@@ -17,6 +17,8 @@ type output struct {
 	identity *delivery.Output
 	hub      *hub
 	log      *service.Logger
+	// isInStream is false for an output resource.
+	isInStream bool
 }
 
 // newOutput makes the target known to the inputs of its stream.
@@ -26,6 +28,10 @@ func newOutput(res *service.Resources, target delivery.Target) (*output, error) 
 		return nil, err
 	}
 	o := &output{identity: &delivery.Output{Target: target}, hub: hubOf(res, place.stream), log: res.Logger()}
+	o.isInStream = len(place.path) > 0 && place.path[0] == "output"
+	if o.isInStream {
+		o.hub.setStage(building)
+	}
 	o.hub.addOutput(o.identity)
 	return o, nil
 }
@@ -33,7 +39,9 @@ func newOutput(res *service.Resources, target delivery.Target) (*output, error) 
 // Connect implements service.BatchOutput. Benthos calls it once the stream's
 // outputs have all been built.
 func (o *output) Connect(context.Context) error {
-	o.hub.setWired()
+	if o.isInStream {
+		o.hub.setStage(built)
+	}
 	return nil
 }
 

@@ -187,6 +187,6 @@ func markBuffered(m manager) {
 	shared, ok := m.value.Interface().(sharedValues)
 	// A manager that lacks these cannot have built an input of ours.
 	if err == nil && ok {
-		hubOf(shared, stream).setBuffered(true)
+		hubOf(shared, stream).setBuffered()
 	}
 }

@@ -1,0 +1,28 @@
+package benthos
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/stretchr/testify/require"
+
+	"github.com/varve-cdc/varve/internal/delivery"
+)
+
+// A session that started with only the first output could move the source past what the second lacks.
+func TestAnInputWaitsForAnOutputThatIsSlowToBuild(t *testing.T) {
+	res := service.MockResources()
+	synctest.Test(t, func(t *testing.T) {
+		h := hubOf(res, "")
+		h.setStage(building)
+		h.addOutput(&delivery.Output{})
+		go func() {
+			time.Sleep(time.Hour)
+			h.addOutput(&delivery.Output{})
+			h.setStage(built)
+		}()
+		require.Len(t, h.awaitOutputs(t.Context(), time.Now().Add(buildTime)), 2)
+	})
+}
