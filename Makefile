@@ -48,7 +48,7 @@ test: build lint quick
 	$(TEST) -timeout 30m ./internal/db/... $$(go list ./tests/... | grep -v /structure) && \
 	for bin in $$PG_OTHER_BINS; do \
 		echo "With $$("$$bin/postgres" -V):" && \
-		PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/^(harmless|routine|setup|types|rows)$$/.*/postgres' || exit; \
+		PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/^(ddl|encodings|harmless|routine|rows|setup|types)$$/.*/postgres' || exit; \
 	done
 
 # All repetition: more scenarios of the delivery model, over 1,000 faults under the race detector,

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -57,8 +58,9 @@ func (tr *tracker) interlude(ctx context.Context, now time.Time, act func()) err
 	})
 }
 
+// snapshotsDue leaves out a resync that cannot start, since its table is not published.
 func (tr *tracker) snapshotsDue() bool {
-	return len(tr.tablesWhere(func(t *table) bool { return t.Status == waiting || t.Resync && t.published() })) > 0
+	return slices.ContainsFunc(tr.Tables(), func(t *table) bool { return life.NeedsSnapshot(t) && (t.Status == waiting || t.published()) })
 }
 
 func (tr *tracker) mentionUnstreamed(t *table) {

@@ -107,10 +107,9 @@ func (h *hub) vouch(known []*delivery.Output) error {
 	if h.buffered && len(h.outputs)+len(known) > 0 {
 		return delivery.ErrAcknowledgedEarly
 	}
-	for _, output := range h.outputs {
-		if !slices.Contains(known, output) {
-			return delivery.ErrRestart
-		}
+	// Outputs keep their order, and a new one is never equal to an old one.
+	if !slices.Equal(h.outputs, known) {
+		return delivery.ErrRestart
 	}
 	return nil
 }

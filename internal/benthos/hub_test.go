@@ -26,3 +26,13 @@ func TestAnInputWaitsForAnOutputThatIsSlowToBuild(t *testing.T) {
 		require.Len(t, h.awaitOutputs(t.Context(), time.Now().Add(buildTime)), 2)
 	})
 }
+
+// Its position would go on without the changes, as when a reload replaces an output resource.
+func TestASessionRestartsWhenAnOutputHasLeft(t *testing.T) {
+	h := hubOf(service.MockResources(), "")
+	known := []*delivery.Output{{}}
+	h.addOutput(known[0])
+	require.NoError(t, h.vouch(known))
+	h.removeOutput(known[0])
+	require.ErrorIs(t, h.vouch(known), delivery.ErrRestart)
+}

@@ -3,6 +3,8 @@ package benthos
 import (
 	"context"
 	"errors"
+	"regexp"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -11,6 +13,11 @@ import (
 
 var errForeignMessage = errors.New("a varve output got a message that no varve input sent, so it cannot store it exactly once. " +
 	"Read events with one of varve's inputs, such as file_changes, and use no buffer")
+
+// neverRetried matches the place of an output that is alone, or directly inside one other.
+// Ours never fail, so it takes two levels to repeat a message: one that retries, and
+// inside it one that has another output beside ours. A resource may be used anywhere.
+var neverRetried = regexp.MustCompile(`^output(\.(broker\.outputs\.\d+|switch(\.cases)?\.\d+\.output|retry\.output|drop_on\.output|fallback\.\d+))?$`)
 
 // output is a service.BatchOutput that only collects: the input's engine commits.
 type output struct {
@@ -28,6 +35,7 @@ func newOutput(res *service.Resources, target delivery.Target) (*output, error) 
 		return nil, err
 	}
 	o := &output{identity: &delivery.Output{Target: target}, hub: hubOf(res, place.stream), log: res.Logger()}
+	o.identity.NeverRetried = neverRetried.MatchString(strings.Join(place.path, "."))
 	o.isInStream = len(place.path) > 0 && place.path[0] == "output"
 	if o.isInStream {
 		o.hub.setStage(building)

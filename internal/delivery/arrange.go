@@ -10,7 +10,7 @@ import (
 
 // arrange turns what has reached one output into what it stores: each event
 // once, in the source's order, whatever the pipeline has repeated or reordered.
-func arrange(sent []Parcel, arrivals []Arrival) ([]*event.Event, error) {
+func (o *Output) arrange(sent []Parcel, arrivals []Arrival) ([]*event.Event, error) {
 	if !slices.IsSortedFunc(arrivals, inSourceOrder) {
 		slices.SortStableFunc(arrivals, inSourceOrder)
 	}
@@ -20,7 +20,7 @@ func arrange(sent []Parcel, arrivals []Arrival) ([]*event.Event, error) {
 		for count < len(arrivals) && arrivals[count].index == index {
 			count++
 		}
-		ofParcel, err := withoutRepeats(arrivals[:count])
+		ofParcel, err := o.withoutRepeats(arrivals[:count])
 		if err != nil {
 			return nil, err
 		}
@@ -49,9 +49,9 @@ func inSourceOrder(a, b Arrival) int {
 // events again, while a mapping may really have made several of one. So an event
 // is kept as often as any single write has it, and from the latest write that
 // does: only a retry's last attempt is sure to be whole.
-func withoutRepeats(arrivals []Arrival) ([]Arrival, error) {
+func (o *Output) withoutRepeats(arrivals []Arrival) ([]Arrival, error) {
 	inOneWrite := !slices.ContainsFunc(arrivals, func(a Arrival) bool { return a.write != arrivals[0].write })
-	if inOneWrite {
+	if inOneWrite || o.NeverRetried {
 		return arrivals, nil
 	}
 	type copyOf struct {
@@ -81,18 +81,23 @@ func withoutRepeats(arrivals []Arrival) ([]Arrival, error) {
 	return kept, checkUnambiguous(kept)
 }
 
-// checkUnambiguous refuses two versions of one change that came in separate
-// writes. Nothing tells whether they are a retry or two events.
+// checkUnambiguous refuses two versions of one change that came in separate writes.
+// Nothing tells whether they are a retry or two events: a mapping may vary the key too.
 func checkUnambiguous(arrivals []Arrival) error {
-	writeOf := map[string]int{}
+	type change struct {
+		op    event.Op
+		table event.TableName
+	}
+	writeOf := map[change]int{}
 	for _, arrival := range arrivals {
-		change := arrival.Event.Describe()
-		write, seen := writeOf[change]
+		c := change{arrival.Event.Op, arrival.Event.TableName}
+		write, seen := writeOf[c]
 		if seen && write != arrival.write {
-			return fmt.Errorf("the %s reached an output twice, with different values. If a retried output has a mapping "+
-				"whose result varies, such as now(), move it into the pipeline's processors. If both are meant, keep them in one batch", change)
+			return fmt.Errorf("the %s reached an output in several forms and batches, which may be a retry or separate rows. "+
+				"If an output has a mapping whose result varies, such as now(), move it into the pipeline's processors. "+
+				"If a mapping makes several rows of one, do not split them", arrival.Event.Describe())
 		}
-		writeOf[change] = arrival.write
+		writeOf[c] = arrival.write
 	}
 	return nil
 }

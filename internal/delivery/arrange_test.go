@@ -18,7 +18,7 @@ func TestWhatAMappingMakesOfOneEvent(t *testing.T) {
 		"equal rows in one write":        {writes: [][]string{{"a", "a"}}, stored: []string{"a", "a"}},
 		"those, retried":                 {writes: [][]string{{"a"}, {"a", "a"}}, stored: []string{"a", "a"}},
 		"different rows, retried":        {writes: [][]string{{"b"}, {"a", "b"}}, stored: []string{"a", "b"}},
-		"a value that varies, and retry": {writes: [][]string{{"10:00"}, {"10:01"}}, refusal: "reached an output twice"},
+		"a value that varies, and retry": {writes: [][]string{{"10:00"}, {"10:01"}}, refusal: "may be a retry"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var arrivals []Arrival
@@ -28,7 +28,7 @@ func TestWhatAMappingMakesOfOneEvent(t *testing.T) {
 					arrivals = append(arrivals, Arrival{write: write + 1, Event: &event.Event{Op: event.Insert, Key: []string{"id"}, After: image}})
 				}
 			}
-			events, err := arrange([]Parcel{{Event: &event.Event{Op: event.Insert}}}, arrivals)
+			events, err := new(Output).arrange([]Parcel{{Event: &event.Event{Op: event.Insert}}}, arrivals)
 			if c.refusal != "" {
 				require.ErrorContains(t, err, c.refusal)
 				return

@@ -142,7 +142,7 @@ func (s *session) share(sent []Parcel, arrived map[*Output][]Arrival) (shares, e
 	}
 	all := shares{}
 	for _, output := range s.outputs {
-		events, err := arrange(sent, arrived[output])
+		events, err := output.arrange(sent, arrived[output])
 		if err != nil {
 			return nil, err
 		}

@@ -22,13 +22,18 @@ type Pipeline interface {
 	AwaitLateOutputs(ctx context.Context) bool
 	// Send returns once the pipeline has taken the passage.
 	Send(ctx context.Context, passage *Passage) error
-	// Vouch comes before each commit. It returns ErrRestart if there is an output
-	// beside the known ones, and another error if acknowledgements do not wait for them.
+	// Vouch comes before each commit. It returns ErrRestart if the outputs are not
+	// the known ones any more, and another error if acknowledgements do not wait for them.
 	Vouch(known []*Output) error
 }
 
 // Output is one of our outputs in a pipeline. Its address is its identity.
-type Output struct{ Target Target }
+type Output struct {
+	Target Target
+	// NeverRetried means that the pipeline cannot send it an event twice. Equal
+	// events are then what a mapping has made, and are all stored.
+	NeverRetried bool
+}
 
 // Logger takes messages for the user.
 type Logger interface {

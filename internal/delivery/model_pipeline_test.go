@@ -22,7 +22,7 @@ type pipeline struct {
 func newPipeline(w *world) *pipeline {
 	p := &pipeline{world: w}
 	for _, store := range w.stores {
-		p.outputs = append(p.outputs, &delivery.Output{Target: store})
+		p.outputs = append(p.outputs, &delivery.Output{Target: store, NeverRetried: !w.Repeats})
 	}
 	return p
 }

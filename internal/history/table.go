@@ -22,7 +22,7 @@ var ErrNoLog = errors.New("the target holds no log yet. Run the pipeline first")
 
 type unknownTableError struct{ error }
 
-// IsAbsence reports whether an error of Open only means that this log lacks the table.
+// IsAbsence reports whether an error of ReadTable only means that the logs lack the table.
 func IsAbsence(err error) bool {
 	return errors.Is(err, ErrNoLog) || errors.As(err, &unknownTableError{})
 }
@@ -38,11 +38,9 @@ type Table struct {
 	part  string
 }
 
-// ByName orders tables by their names.
-func ByName(a, b *Table) int { return strings.Compare(a.TableName.String(), b.TableName.String()) }
+func byName(a, b *Table) int { return strings.Compare(a.TableName.String(), b.TableName.String()) }
 
-// Tables lists a store's histories by name, without their versions. Questions need a table from Open.
-func Tables(ctx context.Context, store Store) ([]*Table, error) {
+func tablesIn(ctx context.Context, store Store) ([]*Table, error) {
 	parts, err := store.Parts(ctx)
 	if err != nil {
 		return nil, err
@@ -62,13 +60,13 @@ func Tables(ctx context.Context, store Store) ([]*Table, error) {
 			})
 		}
 	}
-	slices.SortFunc(tables, ByName)
+	slices.SortFunc(tables, byName)
 	return tables, nil
 }
 
-// Open finds the table that a person means, by today's name or an earlier one.
-func Open(ctx context.Context, store Store, typed string) (*Table, error) {
-	tables, err := Tables(ctx, store)
+// open finds the table that a person means, by today's name or an earlier one.
+func open(ctx context.Context, store Store, typed string) (*Table, error) {
+	tables, err := tablesIn(ctx, store)
 	if err != nil {
 		return nil, err
 	}

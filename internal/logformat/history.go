@@ -4,6 +4,9 @@
 package logformat
 
 import (
+	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -77,4 +80,17 @@ func (c Counters) Finished(history int) int64 {
 		}
 	}
 	return c.Sequences[history]
+}
+
+// Decode parses records into values of one type, in the order of their names.
+func Decode[T any](records map[string]string) ([]*T, error) {
+	decoded := make([]*T, 0, len(records))
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		record := new(T)
+		if err := json.Unmarshal([]byte(records[name]), record); err != nil {
+			return nil, err
+		}
+		decoded = append(decoded, record)
+	}
+	return decoded, nil
 }

@@ -2,6 +2,7 @@ package logformat
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
@@ -107,4 +108,16 @@ func (c *Column) fit(v event.Value) event.Fit {
 // HasIndex reports whether the table has an index like this one.
 func (t *Table) HasIndex(index sqlshape.Index) bool {
 	return slices.ContainsFunc(t.Indexes, func(x sqlshape.Index) bool { return x.Same(index) })
+}
+
+// FieldOf describes a row's field, from the definition if that has it.
+func FieldOf(definition *event.Table, layout event.Layout, name string, v event.Value) (field event.Column, declared bool) {
+	for _, prefix := range layout.Prefixes() {
+		if bare, ok := strings.CutPrefix(name, prefix); ok {
+			if c, ok := definition.Column(bare); ok {
+				return event.Column{Name: name, Type: c.Type}, true
+			}
+		}
+	}
+	return event.Column{Name: name, Type: event.Infer(v)}, false
 }

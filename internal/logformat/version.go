@@ -1,7 +1,6 @@
 package logformat
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -135,13 +134,13 @@ func (v *Version) Encode(previous *Version) string {
 
 // DecodeVersions reads all of a history's versions from their records, by name.
 func DecodeVersions(records map[string]string) ([]*Version, error) {
-	versions := make([]*Version, 0, len(records))
+	all, err := Decode[storedVersion](records)
+	if err != nil {
+		return nil, err
+	}
+	versions := make([]*Version, 0, len(all))
 	var previous *Version
-	for _, name := range slices.Sorted(maps.Keys(records)) {
-		var stored storedVersion
-		if err := json.Unmarshal([]byte(records[name]), &stored); err != nil {
-			return nil, err
-		}
+	for _, stored := range all {
 		v, err := stored.whole(previous)
 		if err != nil {
 			return nil, err

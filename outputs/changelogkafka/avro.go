@@ -21,7 +21,6 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/logformat"
-	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // avroEncoder writes records of one registered schema, in Confluent's wire format.
@@ -120,7 +119,7 @@ func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shap
 			if i >= len(sh.names) {
 				return event.Column{Type: logformat.RoleType(sh.fields[i])}, true
 			}
-			return target.FieldOf(definition, t.Layout, sh.names[i], sh.values[i])
+			return logformat.FieldOf(definition, t.Layout, sh.names[i], sh.values[i])
 		})
 		r.Value, _ = sh.valueEncoder.encode(sh.values)
 	}
@@ -130,7 +129,7 @@ func (s *store) encodeAvro(ctx context.Context, t *table, topic *topic, sh *shap
 	r.Key, ok = sh.keyEncoder.encode(key.Values)
 	if !ok {
 		sh.keyEncoder, err = s.register(ctx, topic, "Key", &topic.Key, key.Names, key.Values, func(i int) (event.Column, bool) {
-			return target.FieldOf(definition, event.Rows, key.Names[i], key.Values[i])
+			return logformat.FieldOf(definition, event.Rows, key.Names[i], key.Values[i])
 		})
 		r.Key, _ = sh.keyEncoder.encode(key.Values)
 	}

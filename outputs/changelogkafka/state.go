@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/logformat"
-	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 // counters is a stored format.
@@ -66,9 +66,9 @@ func readState(c counters, tables, topics map[string]string) (*state, error) {
 	if c.Orders == nil {
 		s.counters.Orders = map[string]int64{}
 	}
-	knownTables, err := target.Decode[table](tables)
+	knownTables, err := logformat.Decode[table](tables)
 	if err != nil {
-		return nil, err
+		return nil, fault.Damaged(err)
 	}
 	for _, t := range knownTables {
 		s.all[t.ID] = t
@@ -76,11 +76,14 @@ func readState(c counters, tables, topics map[string]string) (*state, error) {
 			s.tables[t.TableName] = t
 		}
 	}
-	knownTopics, err := target.Decode[topic](topics)
+	knownTopics, err := logformat.Decode[topic](topics)
+	if err != nil {
+		return nil, fault.Damaged(err)
+	}
 	for _, t := range knownTopics {
 		s.topics[t.Name] = t
 	}
-	return s, err
+	return s, nil
 }
 
 func (s *store) keep(ctx context.Context, t *table) {

@@ -102,3 +102,36 @@ func TestTheCommandsReadAPipelineAsRunDoes(t *testing.T) {
 	rig.Rows(t, first, "UPDATE t SET v = 'tampered' RETURNING id")
 	pipeline.Command(t, "verify").Fails(t, "values differ")
 }
+
+func TestRowsThatAMappingMakesOfOneAreAllStored(t *testing.T) {
+	t.Parallel()
+	for name, around := range map[string]func(cfg) cfg{
+		"alone":       func(output cfg) cfg { return output },
+		"in a broker": func(output cfg) cfg { return rig.Broker(cfg{"drop": cfg{}}, output) },
+		"in a switch": func(output cfg) cfg { return byTable(output, cfg{"drop": cfg{}}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			log := rig.NewSQLite(t)
+			pipeline, _ := fromFile(t, `{"op":"insert","table":"t","after":{"v":"a,a,b"}}`, around(rig.LogTo(log)))
+			pipeline.Processors = []cfg{
+				{"mapping": `root = this.after.v.split(",").map_each(item -> {"op": "insert", "table": "t", "after": {"v": item}})`},
+				{"unarchive": cfg{"format": "json_array"}},
+				{"split": cfg{}},
+			}
+			pipeline.Run(t)
+			require.Equal(t, []string{"INSERT|a", "INSERT|a", "INSERT|b"}, rig.Rows(t, log, readLogOfT))
+		})
+	}
+}
+
+func TestVerifyDoesNotExcuseATableThatNothingRoutesAway(t *testing.T) {
+	t.Parallel()
+	src, first, second := rig.SharedPostgres(t).DB("src"), rig.NewSQLite(t), rig.NewSQLite(t)
+	src.Run(t, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1);")
+	pipeline := rig.FromPostgres(t, src, byTable(rig.LogTo(first), rig.LogTo(second)))
+	pipeline.Run(t)
+	require.Contains(t, pipeline.Command(t, "verify").Succeeds(t), "public.u has never reached")
+	pipeline.Output = rig.Broker(rig.LogTo(first), rig.LogTo(second))
+	pipeline.Command(t, "verify").Fails(t, "public.u")
+}

@@ -15,7 +15,7 @@ import (
 func TestTheDeliveryModelFindsPlantedFaults(t *testing.T) {
 	t.Parallel()
 	for name, plant := range map[string]struct{ file, right, wrong, finding string }{
-		"repeats are stored":        {"arrange.go", "if inOneWrite {", "if inOneWrite || true {", "and should hold"},
+		"repeats are stored":        {"arrange.go", "|| o.NeverRetried {", "|| true {", "and should hold"},
 		"halves keep arrival order": {"arrange.go", "slices.Compare(a.rank, b.rank)", "0", "and should hold"},
 		"a buffer is trusted":       {"deliver.go", "s.Pipeline.Vouch(s.outputs)", "error(nil)", "and should hold"},
 		"the source is told first":  {"deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)", "the source was told"},

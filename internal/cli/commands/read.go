@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/varve-cdc/varve/internal/cli/report"
-	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/collapse"
 	"github.com/varve-cdc/varve/internal/history"
@@ -48,17 +48,29 @@ func warnOnce() func(string) {
 	}
 }
 
-// logs lists the databases of the pipeline's logs in SQL tables.
-func (p *pipeline) logs() (databases []sqldb.Database, err error) {
-	for _, output := range p.outputs {
-		if log, ok := output.target.(*changelog.Target); ok {
-			databases = append(databases, log.Database)
+// archiveOf returns nil for a target that cannot be read back.
+func archiveOf(target delivery.Target) history.Archive {
+	switch target := target.(type) {
+	case history.Archive:
+		return target
+	case *changelog.Target:
+		// The writer of SQL logs knows nothing of their reader, so the two meet here.
+		return sqlstore.Archive{Database: target.Database}
+	}
+	return nil
+}
+
+// logs lists the pipeline's targets that can be read back.
+func (p *pipeline) logs() (archives []history.Archive, err error) {
+	for _, target := range p.targets() {
+		if archive := archiveOf(target); archive != nil {
+			archives = append(archives, archive)
 		}
 	}
-	if databases == nil {
+	if archives == nil {
 		return nil, errors.New("this reads a log in SQL tables, and the pipeline has no changelog_sql output")
 	}
-	return databases, nil
+	return archives, nil
 }
 
 // reading calls work with a table of the pipeline's logs, and a printer.
@@ -68,7 +80,7 @@ func reading(c *cli.Context, p *pipeline, typed string, work func(*history.Table
 		return err
 	}
 	return printing(c, func(printer *report.Printer) error {
-		return sqlstore.ReadTable(c.Context, logs, p.origin.Settings().Name, typed, func(t *history.Table) error {
+		return history.ReadTable(c.Context, logs, p.origin.Settings().Name, typed, func(t *history.Table) error {
 			t.Warn = warnOnce()
 			return work(t, printer)
 		})

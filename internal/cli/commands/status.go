@@ -15,7 +15,7 @@ import (
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
-	"github.com/varve-cdc/varve/internal/history/sqlstore"
+	"github.com/varve-cdc/varve/internal/history"
 )
 
 func statusCommand() command {
@@ -128,7 +128,7 @@ func describeSource(ctx context.Context, s *sheet, server delivery.Server, store
 // describeLogs is for an input that has no catalog to ask.
 func (p *pipeline) describeLogs(ctx context.Context, s *sheet) {
 	logs, _ := p.logs() // A pipeline need not have any.
-	tables, err := sqlstore.Tables(ctx, logs, p.origin.Settings().Name)
+	tables, err := history.Tables(ctx, logs, p.origin.Settings().Name)
 	s.addError(err)
 	for _, t := range tables {
 		s.addDivergence(t.TableName, t.Diverged)

@@ -15,8 +15,6 @@ import (
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
 	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/history/sqlstore"
-	"github.com/varve-cdc/varve/internal/sink/changelog"
 	"github.com/varve-cdc/varve/internal/sink/mirror"
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
@@ -35,7 +33,9 @@ type verifier struct {
 	target delivery.Target
 	// mappings are those on the way to this output.
 	mappings []mapping
-	wait     time.Duration
+	// mayFilter means that the config can keep a table from this output.
+	mayFilter bool
+	wait      time.Duration
 	// rows and excused are counts of the last round.
 	rows, excused int
 }
@@ -46,14 +46,9 @@ type difference struct {
 	order   int
 }
 
-func (v *verifier) database() *sqldb.Database {
-	switch t := v.target.(type) {
-	case *changelog.Target:
-		return &t.Database
-	case *mirror.Target:
-		return &t.Database
-	}
-	return nil
+func (v *verifier) canRead() bool {
+	_, isCopy := v.target.(*mirror.Target)
+	return isCopy || archiveOf(v.target) != nil
 }
 
 func (v *verifier) stored(ctx context.Context) (delivery.Stored, error) {
@@ -254,8 +249,8 @@ func (v *verifier) readTarget(
 	read func([]event.Column, []string, func(*history.Ledger) (bool, error)) error,
 ) error {
 	name := v.origin.Settings().Name
-	if _, isCopy := v.target.(*mirror.Target); isCopy {
-		return target.Read(ctx, *v.database(), func(conn sqldb.Conn) error {
+	if copies, isCopy := v.target.(*mirror.Target); isCopy {
+		return target.Read(ctx, copies.Database, func(conn sqldb.Conn) error {
 			c, err := mirror.Find(ctx, conn, name, table)
 			if err != nil {
 				return err
@@ -265,7 +260,7 @@ func (v *verifier) readTarget(
 			})
 		})
 	}
-	return sqlstore.ReadTable(ctx, []sqldb.Database{*v.database()}, name, table.String(), func(t *history.Table) error {
+	return history.ReadTable(ctx, []history.Archive{archiveOf(v.target)}, name, table.String(), func(t *history.Table) error {
 		t.Warn = warnOnce()
 		columns, key := t.Columns()
 		if t.Definition != nil {

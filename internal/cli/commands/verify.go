@@ -41,9 +41,10 @@ func verify(c *cli.Context, p *pipeline, typed string, printer *report.Printer) 
 	var verifiers []*verifier
 	for _, output := range p.outputs {
 		v := &verifier{pipeline: p, source: source, target: output.target, wait: c.Duration("wait")}
-		if v.database() == nil {
+		if !v.canRead() {
 			continue
 		}
+		v.mayFilter = p.config.MayFilter(output.config)
 		v.mappings, err = mappingsOf(p.config.ProcessorsBefore(output.config))
 		if err != nil {
 			return err
@@ -108,7 +109,7 @@ func (v *verifier) isRoutedElsewhere(ctx context.Context, table event.TableName,
 	open := func(v *verifier) error {
 		return v.readTarget(ctx, table, func([]event.Column, []string, func(*history.Ledger) (bool, error)) error { return nil })
 	}
-	if len(all) == 1 {
+	if !v.mayFilter {
 		return false
 	}
 	if err := open(v); !history.IsAbsence(err) && !errors.Is(err, mirror.ErrNoCopy) {

@@ -152,3 +152,10 @@ func (c *Config) ProcessorsBefore(output *Component) []*Component {
 	}
 	return c.reach(processors...)
 }
+
+// MayFilter reports whether anything on the way to an output can keep a table from it.
+func (c *Config) MayFilter(output *Component) bool {
+	isUsers := func(processor *Component) bool { return !strings.HasPrefix(processor.Name, "cdc_") }
+	isSwitchBefore := func(step *Component) bool { return step.Name == "switch" && slices.Contains(c.reach(step), output) }
+	return slices.ContainsFunc(c.ProcessorsBefore(output), isUsers) || slices.ContainsFunc(c.reach(c.top("output")), isSwitchBefore)
+}

@@ -62,8 +62,12 @@ func (c *Config) addFile(text string) error {
 	if err != nil {
 		return err
 	}
-	var sections map[string]any // Decoding resolves anchors, for Benthos to walk.
-	if err := yaml.Unmarshal([]byte(filled), &sections); err != nil {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(filled), &document); err != nil || document.IsZero() {
+		return err
+	}
+	var sections map[string]yaml.Node
+	if err := withoutAnchors(&document).Decode(&sections); err != nil {
 		return err
 	}
 	delete(sections, "tests") // Their mocks are no part of the pipeline.
@@ -96,42 +100,34 @@ func fillVariables(text string) (filled string, err error) {
 
 // FromParsed reads the outputs and the buffer of a config that Benthos is about to run.
 func FromParsed(parsed *service.ParsedConfig) (*Config, error) {
-	sections := map[string]any{}
+	sections := map[string]yaml.Node{}
 	for _, name := range []string{"buffer", "output", "output_resources"} {
-		value, err := parsed.FieldAny(name)
-		if err != nil {
-			continue // A config need not have it.
-		}
-		sections[name], err = plain(value)
-		if err != nil {
-			return nil, err
+		value, _ := parsed.FieldAny(name) // A config need not have it.
+		if node := nodeOf(value); node != nil {
+			sections[name] = *withoutAnchors(node)
 		}
 	}
 	c := &Config{}
 	return c, c.addSections(sections)
 }
 
-// plain decodes the YAML nodes that Benthos keeps for components, which resolves their anchors.
-func plain(parsed any) (decoded any, err error) {
-	switch parsed := parsed.(type) {
-	case *yaml.Node:
-		err = parsed.Decode(&decoded)
-		return decoded, err
-	case []any:
-		items := make([]any, len(parsed))
-		for i, item := range parsed {
-			items[i], err = plain(item)
-			if err != nil {
-				return nil, err
+// nodeOf returns the YAML that Benthos keeps for a component or a list of them. It is nil for a default.
+func nodeOf(parsed any) *yaml.Node {
+	if items, isList := parsed.([]any); isList {
+		list := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range items {
+			if node := nodeOf(item); node != nil {
+				list.Content = append(list.Content, node)
 			}
 		}
-		return items, nil
+		return list
 	}
-	return parsed, nil
+	node, _ := parsed.(*yaml.Node)
+	return node
 }
 
 // addSections has Benthos find the components, and nests each in the one whose path it continues.
-func (c *Config) addSections(sections map[string]any) error {
+func (c *Config) addSections(sections map[string]yaml.Node) error {
 	text, err := yaml.Marshal(sections)
 	if err != nil {
 		return err

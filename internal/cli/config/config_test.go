@@ -86,3 +86,10 @@ func TestRoutesThatLeaveHolesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTextThatLooksLikeANumberOrADateStaysText(t *testing.T) {
+	c := read(t, `input: {file_changes: {name: 007, path: 2024-01-01}}`)
+	var fields map[string]string
+	require.NoError(t, config.Decode(c.All(config.Input)[0], &fields))
+	require.Equal(t, map[string]string{"name": "007", "path": "2024-01-01"}, fields)
+}

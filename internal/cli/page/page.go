@@ -16,9 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/history"
-	"github.com/varve-cdc/varve/internal/history/sqlstore"
 )
 
 //go:embed page.html
@@ -28,7 +26,7 @@ var layout = template.Must(template.New("").Funcs(template.FuncMap{"comma": huma
 
 // Page serves one replication's logs.
 type Page struct {
-	Logs        []sqldb.Database
+	Logs        []history.Archive
 	Replication string
 	Status      func(context.Context) [][2]string
 	// Hosts lists the names that it answers to, beside loopback's.
@@ -99,8 +97,8 @@ func (p Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = layout.Execute(w, v) // It fails only if the browser has gone.
 }
 
-func (v *view) fill(ctx context.Context, logs []sqldb.Database) (err error) {
-	v.Tables, err = sqlstore.Tables(ctx, logs, v.Replication)
+func (v *view) fill(ctx context.Context, logs []history.Archive) (err error) {
+	v.Tables, err = history.Tables(ctx, logs, v.Replication)
 	if len(v.Tables) == 0 {
 		return err
 	}
@@ -108,7 +106,7 @@ func (v *view) fill(ctx context.Context, logs []sqldb.Database) (err error) {
 		v.Notes = append(v.Notes, "Some tables may be missing here: "+err.Error())
 	}
 	chosen := cmp.Or(v.Query.Get("table"), v.Tables[0].TableName.String())
-	return sqlstore.ReadTable(ctx, logs, v.Replication, chosen, func(t *history.Table) error {
+	return history.ReadTable(ctx, logs, v.Replication, chosen, func(t *history.Table) error {
 		v.Table = t
 		return v.fillTab(ctx)
 	})

@@ -15,48 +15,12 @@ import (
 	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
-// Read calls work with a replication's log, in a transaction that only reads.
-func Read(ctx context.Context, database sqldb.Database, replication string, work func(history.Store) error) error {
-	return target.Read(ctx, database, func(conn sqldb.Conn) error { return work(store{conn, replication}) })
-}
+// Archive implements history.Archive.
+type Archive struct{ Database sqldb.Database }
 
-// ReadTable calls work with the table that a person means, from the first log that has
-// it. Later logs are not contacted, so their outage does not matter.
-func ReadTable(ctx context.Context, logs []sqldb.Database, replication, typed string, work func(*history.Table) error) error {
-	var absences []error
-	for _, database := range logs {
-		found := false
-		err := Read(ctx, database, replication, func(s history.Store) error {
-			table, err := history.Open(ctx, s, typed)
-			if err != nil {
-				return err
-			}
-			found = true
-			return work(table)
-		})
-		if found || !history.IsAbsence(err) {
-			return err
-		}
-		absences = append(absences, err)
-	}
-	return errors.Join(absences...)
-}
-
-// Tables lists the histories of all logs by name. Of a table that several have, it gives the first.
-// With an error, it still returns those of the logs that could be read.
-func Tables(ctx context.Context, logs []sqldb.Database, replication string) ([]*history.Table, error) {
-	var tables []*history.Table
-	var failures []error
-	for _, database := range logs {
-		failures = append(failures, Read(ctx, database, replication, func(s history.Store) error {
-			more, err := history.Tables(ctx, s)
-			tables = append(tables, more...)
-			return err
-		}))
-	}
-	slices.SortStableFunc(tables, history.ByName)
-	tables = slices.CompactFunc(tables, func(a, b *history.Table) bool { return a.TableName == b.TableName })
-	return tables, errors.Join(failures...)
+// ReadLog implements history.Archive.
+func (a Archive) ReadLog(ctx context.Context, replication string, work func(history.Store) error) error {
+	return target.Read(ctx, a.Database, func(conn sqldb.Conn) error { return work(store{conn, replication}) })
 }
 
 // store implements history.Store.

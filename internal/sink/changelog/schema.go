@@ -85,7 +85,7 @@ func (w *Writer) createLog(ctx context.Context, h *history, e *event.Event) erro
 	} else if e.Op.IsRow() {
 		row := e.AppendLogRows(nil)[0]
 		for i, name := range row.Names {
-			editor.Plan(target.FieldOf(nil, h.Layout, name, row.Values[i]))
+			editor.Plan(logformat.FieldOf(nil, h.Layout, name, row.Values[i]))
 		}
 	}
 	for _, role := range w.options.Roles {

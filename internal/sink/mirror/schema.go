@@ -124,7 +124,7 @@ func (w *writer) create(ctx context.Context, e *event.Event, definition *event.T
 		}
 	} else {
 		for i, name := range e.Image().Names {
-			editor.Plan(target.FieldOf(nil, event.Rows, name, e.Image().Values[i]))
+			editor.Plan(logformat.FieldOf(nil, event.Rows, name, e.Image().Values[i]))
 		}
 	}
 	var primary []string

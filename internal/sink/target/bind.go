@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/logformat"
@@ -15,7 +14,7 @@ import (
 func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout, row event.Image) ([]int, error) {
 	b := &logformat.Binding{Names: row.Names, Definition: ev.Definition, Places: make([]int, 0, len(row.Names))}
 	for i, name := range row.Names {
-		field, declared := FieldOf(ev.Definition, layout, name, row.Values[i])
+		field, declared := logformat.FieldOf(ev.Definition, layout, name, row.Values[i])
 		c := e.Field(name)
 		if c == nil {
 			var err error
@@ -44,18 +43,6 @@ func (e Editor) Admit(ctx context.Context, ev *event.Event, layout event.Layout,
 	}
 	e.Binding = b
 	return b.Places, nil
-}
-
-// FieldOf describes a row's field, from the definition if that has it.
-func FieldOf(definition *event.Table, layout event.Layout, name string, v event.Value) (field event.Column, declared bool) {
-	for _, prefix := range layout.Prefixes() {
-		if bare, ok := strings.CutPrefix(name, prefix); ok {
-			if c, ok := definition.Column(bare); ok {
-				return event.Column{Name: name, Type: c.Type}, true
-			}
-		}
-	}
-	return event.Column{Name: name, Type: event.Infer(v)}, false
 }
 
 func (e Editor) holds(ctx context.Context, storage event.Type, v event.Value) (bool, error) {

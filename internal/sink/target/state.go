@@ -264,13 +264,9 @@ func (s State) Put(ctx context.Context, kind string, records map[string]string) 
 
 // Decode parses records into values of one type.
 func Decode[T any](records map[string]string) ([]*T, error) {
-	decoded := make([]*T, 0, len(records))
-	for _, name := range slices.Sorted(maps.Keys(records)) {
-		record := new(T)
-		if err := json.Unmarshal([]byte(records[name]), record); err != nil {
-			return nil, Damaged(err)
-		}
-		decoded = append(decoded, record)
+	decoded, err := logformat.Decode[T](records)
+	if err != nil {
+		return nil, Damaged(err)
 	}
 	return decoded, nil
 }

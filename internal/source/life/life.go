@@ -34,6 +34,9 @@ type Table interface {
 	MayHaveRows() bool
 }
 
+// NeedsSnapshot reports whether a table waits for its first snapshot, or has been promised a new one.
+func NeedsSnapshot[T Table](t T) bool { return t.Stage() == Waiting || t.Life().Resync }
+
 // Source is what an input tells of its tables.
 type Source[T Table] interface {
 	Cursor

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/source/selection"
 )
@@ -47,10 +48,26 @@ func (r *Record) Exclusion(s selection.Selection, column, earlier string, tableN
 	return s.Excluding(column, append(names, Qualified(r.SelectedAs))...)
 }
 
-// PresumedRename is the warning of a source on which a rename looks like a drop
-// and an add. It must exclude each column that appears after an excluded one has gone.
-func PresumedRename(table event.TableName, column, pattern string) string {
-	return fmt.Sprintf("The new column %s of %s is excluded, since it may be %s under a new name", column, table, pattern)
+// Vanished extends that rule to a source on which a rename looks like a drop and an
+// add: once an excluded column has gone, each new column may be that one, and
+// is excluded too. It holds the pattern. Its JSON is a stored format.
+type Vanished string
+
+// Note is told of each column that has gone, with the pattern that excluded it, if any.
+func (v *Vanished) Note(exclusion string) {
+	if exclusion != "" {
+		*v = Vanished(exclusion)
+	}
+}
+
+// Earlier is the pattern that a new column counts as having had, for Record.Exclusion.
+func (v Vanished) Earlier() string { return string(v) }
+
+// WarnIfItExcludes tells the user of a new column whose exclusion is only this presumption.
+func (v Vanished) WarnIfItExcludes(log delivery.Logger, table event.TableName, column, exclusion string) {
+	if v != "" && exclusion == string(v) {
+		log.Warn(fmt.Sprintf("The new column %s of %s is excluded, since it may be %s under a new name", column, table, v))
+	}
 }
 
 // Qualified lets patterns match events that were written without a schema.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/source/life"
-
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/schemadiff"
 )
@@ -164,8 +162,8 @@ func (r *run) conform(t *table, undatedDrops bool) {
 		return
 	}
 	for _, c := range t.Columns {
-		if _, known := findColumn(was, c.ID); !known && t.Vanished != "" && c.ExcludedBy == t.Vanished {
-			r.log.Warn(life.PresumedRename(t.TableName, c.Name, t.Vanished))
+		if _, known := findColumn(was, c.ID); !known {
+			t.Vanished.WarnIfItExcludes(r.log, t.TableName, c.Name, c.ExcludedBy)
 		}
 	}
 	lineage, reason := schemadiff.Lineage{}, ""

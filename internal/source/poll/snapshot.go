@@ -11,17 +11,15 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
-func (t *table) due() bool { return t.From == "" || t.Resync }
-
-func (r *run) snapshotsDue() bool { return slices.ContainsFunc(r.Tables(), (*table).due) }
+func (r *run) snapshotsDue() bool { return slices.ContainsFunc(r.Tables(), life.NeedsSnapshot) }
 
 func (r *run) takeSnapshots(ctx context.Context) error {
 	var due []*table
 	var today []*Table
 	for _, t := range r.Tables() {
-		if now := r.today[t.ID]; t.due() && now.refusal() != "" {
+		if now := r.today[t.ID]; life.NeedsSnapshot(t) && now.refusal() != "" {
 			return fmt.Errorf("%s cannot be followed: %s. Or leave it out with exclude_tables", t.TableName, now.refusal())
-		} else if t.due() && !now.Gone {
+		} else if life.NeedsSnapshot(t) && !now.Gone {
 			due = append(due, t)
 			today = append(today, now)
 		}

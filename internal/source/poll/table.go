@@ -24,7 +24,7 @@ type table struct {
 	// From is its snapshot's LSN. It is empty while the table waits for that.
 	From LSN `json:"from,omitempty"`
 	// Vanished is an exclusion whose column is gone, and may come back under another name.
-	Vanished string `json:"vanished,omitempty"`
+	Vanished life.Vanished `json:"vanished,omitempty"`
 	// Filled means that it may have rows.
 	Filled bool `json:"filled,omitempty"`
 
@@ -107,7 +107,7 @@ func (t *table) reshape(columns []Column, s selection.Selection) {
 	for i, c := range columns {
 		old, known := findColumn(t.Columns, c.ID)
 		if !known {
-			old.ExcludedBy = t.Vanished
+			old.ExcludedBy = t.Vanished.Earlier()
 		}
 		columns[i].ExcludedBy = t.Exclusion(s, c.Name, old.ExcludedBy, t.TableName)
 	}
@@ -117,8 +117,8 @@ func (t *table) reshape(columns []Column, s selection.Selection) {
 // noteVanished is for a source on which a rename looks like a drop and an add.
 func (t *table) noteVanished(today *Table, capture *Capture) {
 	for _, c := range t.Columns {
-		if now, captured := findColumn(capture.Columns, c.ID); !today.Dated && c.ExcludedBy != "" && (!captured || now.Dropped) {
-			t.Vanished = c.ExcludedBy
+		if now, captured := findColumn(capture.Columns, c.ID); !today.Dated && (!captured || now.Dropped) {
+			t.Vanished.Note(c.ExcludedBy)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -43,16 +42,16 @@ func (r *Relay) infer(t *table, row *event.Event) {
 func (r *Relay) Change(name event.TableName, changes []*event.Change, tx event.Transaction) {
 	t := r.tables[name]
 	reason := ""
-	vanished := ""
+	var vanished life.Vanished
 	for _, c := range changes {
 		before, _ := c.Before.Column(c.Column)
 		after, _ := c.ColumnAfter()
 		switch {
 		case c.Type == event.DropColumn && c.Inferred:
-			vanished = cmp.Or(r.excluding(t, c.Column), vanished)
+			vanished.Note(r.excluding(t, c.Column))
 		case c.Type == event.AddColumn && vanished != "":
-			r.log.Warn(life.PresumedRename(name, c.Column, vanished))
-			t.exclude(c.Column, vanished)
+			t.exclude(c.Column, vanished.Earlier())
+			vanished.WarnIfItExcludes(r.log, name, c.Column, r.excluding(t, c.Column))
 		case r.excluding(t, c.Column) != "":
 		case c.Type == event.AddColumn && c.Fill == nil && (c.Inferred || after.Default != "" || after.NotNull):
 			reason = "the source does not say what the new column " + c.Column + " holds in the existing rows"

@@ -1,0 +1,54 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// Archive is a target whose logs can be read back.
+type Archive interface {
+	// ReadLog calls work with a replication's log, and changes nothing.
+	ReadLog(ctx context.Context, replication string, work func(Store) error) error
+}
+
+// ReadTable calls work with the table that a person means, from the first archive
+// that has it. Later ones are not contacted, so their outage does not matter.
+func ReadTable(ctx context.Context, archives []Archive, replication, typed string, work func(*Table) error) error {
+	var absences []error
+	for _, archive := range archives {
+		found := false
+		err := archive.ReadLog(ctx, replication, func(s Store) error {
+			table, err := open(ctx, s, typed)
+			if err != nil {
+				return err
+			}
+			found = true
+			return work(table)
+		})
+		if found || !IsAbsence(err) {
+			return err
+		}
+		absences = append(absences, err)
+	}
+	return errors.Join(absences...)
+}
+
+// Tables lists the histories of all archives by name, without their versions: questions need
+// ReadTable. Of a table that several have, it gives the first. With an error, it still
+// returns those of the archives that could be read.
+func Tables(ctx context.Context, archives []Archive, replication string) ([]*Table, error) {
+	var tables []*Table
+	var failures []error
+	for _, archive := range archives {
+		err := archive.ReadLog(ctx, replication, func(s Store) error {
+			more, err := tablesIn(ctx, s)
+			tables = append(tables, more...)
+			return err
+		})
+		failures = append(failures, err)
+	}
+	slices.SortStableFunc(tables, byName)
+	tables = slices.CompactFunc(tables, func(a, b *Table) bool { return a.TableName == b.TableName })
+	return tables, errors.Join(failures...)
+}
