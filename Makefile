@@ -45,7 +45,7 @@ cases: build
 # On the oldest and newest PostgreSQL, only the cases run in which the source's version matters.
 test: build lint quick
 	@$(call with,postgres versions pooler locale released kafka mysql odbc tsql browser) && $(MAKE) -s build-odbc && \
-	$(TEST) -timeout 30m ./internal/db/... $$(go list ./tests/... | grep -v /structure) && \
+	$(TEST) -timeout 30m ./internal/db/... ./tests/... && \
 	for bin in $$PG_OTHER_BINS; do \
 		echo "With $$("$$bin/postgres" -V):" && \
 		PG_BIN=$$bin $(TEST) -timeout 30m ./tests/cases -run 'TestCases/^(ddl|encodings|harmless|routine|rows|setup|types)$$/.*/postgres' || exit; \
