@@ -215,7 +215,6 @@ func (s *simulation) restoreTarget(int) {
 var plants = [][3]string{
 	{"inputs/postgres/decode.go", "d.tx.ordinal <= d.tx.stored", "d.tx.ordinal <= d.tx.stored+min(1, d.tx.stored&1)"},
 	{"inputs/postgres/decode.go", "d.tx.stored = d.Ordinal", "d.tx.stored = 0"},
-	{"internal/delivery/keeper.go", "found.Token == w.End.Token", "found.Token != \"\""},
 	{"internal/delivery/deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)"},
 	{"internal/source/poll/stream.go", "c.place > sentPlace", "c.place >= sentPlace"},
 }

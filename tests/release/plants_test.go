@@ -18,6 +18,7 @@ func TestTheDeliveryModelFindsPlantedFaults(t *testing.T) {
 		"repeats are stored":        {"arrange.go", "|| o.NeverRetried {", "|| true {", "and should hold"},
 		"halves keep arrival order": {"arrange.go", "slices.Compare(a.rank, b.rank)", "0", "and should hold"},
 		"a buffer is trusted":       {"deliver.go", "s.Pipeline.Vouch(s.outputs)", "error(nil)", "and should hold"},
+		"a lost commit is believed": {"keeper.go", "found.Token == w.End.Token", `found.Token != ""`, "failed after"},
 		"the source is told first":  {"deliver.go", "w.Events = arrived[k.output]", "w.Events = arrived[k.output]; _ = s.source.Confirm(ctx, w.End)", "the source was told"},
 	} {
 		t.Run(name, func(t *testing.T) {
