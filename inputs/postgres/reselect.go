@@ -11,7 +11,7 @@ import (
 // findAgain ties the histories that a gap broke off to today's tables by their
 // names, since on another server OIDs mean nothing.
 func (tr *tracker) findAgain(today []*relation) {
-	broken := tr.tablesWhere(func(*table) bool { return true })
+	broken := tr.Tables()
 	for _, t := range broken {
 		tr.forget(t)
 	}

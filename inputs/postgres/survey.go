@@ -134,9 +134,7 @@ func (sv *surveyor) planLeftTables(today inventory) (plans [][]step) {
 	}
 	for _, t := range sv.tablesWhere(func(t *table) bool { return t.Status == left && !t.Resync && t.Membership != 0 }) {
 		if name, exists := today.names[t.OID]; exists && !sv.selection.Selects(name) {
-			unpublish := sv.catalog.unpublish(&t.relation)
-			unpublish.optional = true
-			plans = append(plans, []step{unpublish})
+			plans = append(plans, sv.planRelease(&t.relation))
 		}
 	}
 	return plans
@@ -150,12 +148,17 @@ func (sv *surveyor) planStrayTables(ctx context.Context, today inventory) (plans
 		id := parseOID(row[0])
 		name, eligible := today.names[id]
 		if eligible && sv.tables[id] == nil && sv.selection.Excludes(name) {
-			unpublish := sv.catalog.unpublish(&relation{OID: id, TableName: name})
-			unpublish.optional = true
-			plans = append(plans, []step{unpublish})
+			plans = append(plans, sv.planRelease(&relation{OID: id, TableName: name}))
 		}
 	}
 	return plans, err
+}
+
+// planRelease unpublishes a table that is not followed. No history depends on that, so it is optional.
+func (sv *surveyor) planRelease(t *relation) []step {
+	unpublish := sv.catalog.unpublish(t)
+	unpublish.optional = true
+	return []step{unpublish}
 }
 
 // carryOut takes each plan as far as it gets without waiting long for a lock.

@@ -79,9 +79,9 @@ func (t *Timeline) ColumnsAt(v *Version) []event.Column {
 }
 
 // NamesAt lists the names of ColumnsAt.
-func (t *Timeline) NamesAt(v *Version) []string {
-	return (&event.Table{Columns: t.ColumnsAt(v)}).Names()
-}
+func (t *Timeline) NamesAt(v *Version) []string { return namesOf(t.ColumnsAt(v)) }
+
+func namesOf(columns []event.Column) []string { return (&event.Table{Columns: columns}).Names() }
 
 // Origin is where a column of a later version is under an earlier one.
 type Origin struct {
@@ -143,7 +143,8 @@ type Projection struct {
 
 // Project returns a version's Projection.
 func (t *Timeline) Project(v *Version) Projection {
-	p := Projection{Log: t.LogOf(v), Columns: t.ColumnsAt(v), Names: t.NamesAt(v)}
+	columns := t.ColumnsAt(v)
+	p := Projection{Log: t.LogOf(v), Columns: columns, Names: namesOf(columns)}
 	for _, prefix := range t.Layout.Prefixes() {
 		side := make([]*Column, len(p.Names))
 		for i, name := range p.Names {

@@ -54,6 +54,11 @@ func Keep(ctx context.Context, s *target.Session, h *logformat.History) error {
 	columns := t.ColumnsAt(t.Latest())
 	result := t.resultColumns(columns)
 	usable := t.isUsable(columns)
+	// Describing goes through every version, and is the same for both kinds.
+	var described body
+	if usable {
+		described = t.describe(columns)
+	}
 	made := []string{}
 	for i, kind := range kinds {
 		name, err := t.nameFor(ctx, s, i)
@@ -66,7 +71,7 @@ func Keep(ctx context.Context, s *target.Session, h *logformat.History) error {
 		}
 		if err == nil && usable {
 			made = append(made, name)
-			err = create(ctx, s, kind.name, name, "TABLE ("+kind.ownColumns+result+")", t.describe(columns))
+			err = create(ctx, s, kind.name, name, "TABLE ("+kind.ownColumns+result+")", described)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot create the function %s: %w", name, err)
