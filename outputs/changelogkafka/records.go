@@ -83,6 +83,7 @@ func (s *store) write(ctx context.Context, w *delivery.Window) error {
 type rowScratch struct {
 	stamps logformat.Stamps
 	rows   []event.LogRow
+	entry  logformat.Entry
 }
 
 func (s *store) writeChange(ctx context.Context, e *event.Event, scratch *rowScratch) error {
@@ -97,8 +98,8 @@ func (s *store) writeChange(ctx context.Context, e *event.Event, scratch *rowScr
 	scratch.rows = e.AppendLogRows(scratch.rows[:0])
 	for _, row := range scratch.rows {
 		s.counters.Sequences[t.ID]++
-		entry := &logformat.Entry{LogRow: row, Event: e, Sequence: s.counters.Sequences[t.ID]}
-		if err := s.writeRow(ctx, t, entry, &scratch.stamps); err != nil {
+		scratch.entry = logformat.Entry{LogRow: row, Event: e, Sequence: s.counters.Sequences[t.ID]}
+		if err := s.writeRow(ctx, t, &scratch.entry, &scratch.stamps); err != nil {
 			return err
 		}
 	}
@@ -188,7 +189,9 @@ func (s *store) writeRow(ctx context.Context, t *table, entry *logformat.Entry, 
 	for _, role := range sh.roles {
 		sh.values = append(sh.values, stamps.Value(role, entry))
 	}
-	r := &kgo.Record{Topic: topic.Name, Partition: topic.partitionOf(key)}
+	r := s.slab.record()
+	r.Topic = topic.Name
+	r.Partition = topic.partitionOf(key)
 	if err := s.encode(ctx, t, topic, sh, key, r); err != nil {
 		return fault.InRowsOf(entry.Event.TableName, fault.Value.Unless(fmt.Errorf("the %s: %w", entry.Event.Describe(), err)))
 	}
@@ -202,7 +205,7 @@ func (s *store) encode(ctx context.Context, t *table, topic *topic, sh *shape, k
 		return s.encodeAvro(ctx, t, topic, sh, key, r)
 	}
 	if len(key.Names) > 0 {
-		r.Key = key.AppendJSON(make([]byte, 0, 32))
+		r.Key = key.AppendJSON(s.slab.room(32))
 	}
 	values, size := sh.values, 2
 	if !values[len(values)-1].Known() {
@@ -211,7 +214,7 @@ func (s *store) encode(ctx context.Context, t *table, topic *topic, sh *shape, k
 	for i, v := range values {
 		size += len(sh.quoted[i]) + len(v.Text) + 5
 	}
-	r.Value = make([]byte, 0, size)
+	r.Value = s.slab.room(size)
 	for i, v := range values {
 		r.Value = v.AppendJSON(append(append(r.Value, "{,"[min(i, 1)]), sh.quoted[i]...))
 	}

@@ -54,6 +54,7 @@ type store struct {
 	hasLostStart, hasPosition bool
 
 	producer *kgo.Client
+	slab     slab
 	failure  atomic.Pointer[error]
 	// replayPieces is that of the last position. Load sets it right after a failed commit.
 	replayPieces int

@@ -24,6 +24,8 @@ type history struct {
 	pending []pending
 	// latest is its last version, once this session has read or added one.
 	latest *logformat.Version
+	// withRoles is the log that is known to have all of varve's columns.
+	withRoles *logformat.Log
 	// usual is how many rows were last written at once.
 	usual int
 	// runs is the record of snapshot rows that is being added to.

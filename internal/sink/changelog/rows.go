@@ -38,6 +38,10 @@ func (w *Writer) historyForRow(ctx context.Context, e *event.Event) (*history, e
 	if w.crowded[log.Mark] {
 		return h, w.continueInNewLog(ctx, h, e)
 	}
+	if h.withRoles == log {
+		return h, nil
+	}
+	h.withRoles = log
 	return h, w.addRoles(ctx, h, w.options.Roles...)
 }
 
