@@ -108,30 +108,29 @@ func BenchmarkBacklog(b *testing.B) {
 					pipeline.Run(b)
 				}
 				peer := subscribe(b, src, dst, "")
-				src.Run(b, "SELECT pg_create_logical_replication_slot('floor', 'pgoutput');"+load.sql+"INSERT INTO mark.done VALUES (1);")
+				src.Run(b, floorSlot+load.sql+"INSERT INTO mark.done VALUES (1);")
 
 				theirs := peer.drain(b)
 				ours, memory := run(b, plain)
 				withMapping, mappedMemory := run(b, mapped)
 				asCopy, _ := run(b, copied)
-				decoding := timed(func() {
-					src.Run(b, "SELECT count(*) FROM pg_logical_slot_peek_binary_changes('floor', NULL, NULL, 'proto_version', '1', 'publication_names', 'peer')")
-				})
-				file := d.target.Dir + "/rows"
-				dst.Run(b, "COPY plain.orders TO '"+file+"' (FORMAT binary); CREATE TABLE floor (LIKE plain.orders INCLUDING ALL);")
-				writing := timed(func() { dst.Run(b, "COPY floor FROM '"+file+"' (FORMAT binary)") })
+				loadLog, changeCopy := d.readyLog(b, dst, "plain.orders"), d.readyCopy(b, dst, "plain.orders")
+				sending := whileSending(b, src, func() {})
+				logFloor := whileSending(b, src, func() { dst.Run(b, loadLog) })
+				copyFloor := whileSending(b, src, func() { dst.Run(b, changeCopy) })
 
 				checkLog(b, src, dst, "plain.orders", load.logged)
 				checkLog(b, src, dst, "mapped.orders", load.logged)
-				for _, table := range []string{"orders", "copied.orders"} {
+				for _, table := range []string{"orders", "copied.orders", "floor_copy"} {
 					require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+table))
 				}
 				f.add("the subscription, seconds", theirs)
 				f.add("changelog_sql / the subscription", ours/theirs)
 				f.add("copy_sql / the subscription", asCopy/theirs)
 				f.add("with a Bloblang mapping / without", withMapping/ours)
-				f.add("floor: decoding alone / the subscription", decoding/theirs)
-				f.add("floor: writing the log alone / the subscription", writing/theirs)
+				f.add("the source's sending alone / the subscription", sending/theirs)
+				f.add("the log's floor / the subscription", logFloor/theirs)
+				f.add("the copy's floor / the subscription", copyFloor/theirs)
 				f.add("peak memory, MiB", memory)
 				f.add("peak memory with the mapping, MiB", mappedMemory)
 			}

@@ -52,7 +52,7 @@ func BenchmarkKafka(b *testing.B) {
 		connect.Until(b, "its snapshot", func() bool { return end(theirs+".public.orders") == 1 })
 		connect.Signal(syscall.SIGTERM)
 		connect.Wait(b)
-		src.Run(b, load.sql)
+		src.Run(b, "CREATE PUBLICATION peer FOR TABLE orders;"+floorSlot+load.sql)
 
 		connect = broker.Debezium(b, src, theirs, tuning...)
 		peer := drain(connect, theirs+".public.orders", changes)
@@ -65,6 +65,7 @@ func BenchmarkKafka(b *testing.B) {
 		require.EqualValues(b, changes+1, end(theirs+".public.orders"))
 		f.add("Debezium, changes a second", changes/peer)
 		f.add("changelog_kafka's rate / Debezium's", peer/seconds)
+		f.add("the rate of the source's sending alone / Debezium's", peer/whileSending(b, src, func() {}))
 		f.add("peak memory, MiB", float64(memory)/(1<<20))
 	}
 	f.print(b)

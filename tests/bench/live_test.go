@@ -53,8 +53,8 @@ func latency(b *testing.B, src, dst rig.PostgresDB, table string) (p50, p99 floa
 	return delays[rows/2], delays[rows*99/100]
 }
 
-// compareDelays measures one round. reach gives the DSN by which both sides come to a database.
-func (d bed) compareDelays(b *testing.B, f *figures, reach func(*testing.B, rig.Database) string) {
+// compareDelays measures one round, and returns the subscription's p99. reach gives the DSN by which both sides come to a database.
+func (d bed) compareDelays(b *testing.B, f *figures, reach func(*testing.B, rig.Database) string) float64 {
 	src, dst := d.reset(b)
 	src.Run(b, orders)
 	subscribe(b, src, dst, ", synchronous_commit = on")
@@ -73,13 +73,27 @@ func (d bed) compareDelays(b *testing.B, f *figures, reach func(*testing.B, rig.
 	f.add("changelog_sql's p50, ms", median)
 	f.add("changelog_sql's p99, ms", ours)
 	f.add("p99 / the subscription's", ours/theirs)
+	return theirs
+}
+
+// delaysOfRelay is the floor for a program that stands between the servers.
+func (d bed) delaysOfRelay(b *testing.B) (p50, p99 float64) {
+	src, dst := d.reset(b)
+	src.Run(b, orders+"CREATE PUBLICATION peer FOR TABLE orders;"+floorSlot)
+	dst.Run(b, orders)
+	stop := relay(b, src, dst, "orders")
+	defer stop()
+	return latency(b, src, dst, "orders")
 }
 
 func BenchmarkLatency(b *testing.B) {
 	d := newBed(b)
 	var f figures
 	for range rounds() {
-		d.compareDelays(b, &f, func(_ *testing.B, db rig.Database) string { return db.DSN() })
+		theirs := d.compareDelays(b, &f, func(_ *testing.B, db rig.Database) string { return db.DSN() })
+		median, p99 := d.delaysOfRelay(b)
+		f.add("a bare relay's p50, ms", median)
+		f.add("a bare relay's p99 / the subscription's", p99/theirs)
 	}
 	f.print(b)
 }

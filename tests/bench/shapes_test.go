@@ -13,11 +13,12 @@ import (
 // 300 transactions each insert 1,000 rows: all into one table, or one into each of 1,000.
 func BenchmarkManyTables(b *testing.B) {
 	d := newBed(b)
-	drain := func(tables int) (seconds, memory float64) {
+	drain := func(tables int) (seconds, memory, floor float64) {
 		src, dst := d.reset(b)
 		src.Run(b, fmt.Sprintf("SELECT format('CREATE TABLE t%%s %s', g) FROM generate_series(1, %d) g \\gexec", columns, tables))
 		pipeline := rig.FromPostgres(b, src, rig.LogTo(dst))
 		pipeline.Run(b)
+		src.Run(b, "CREATE PUBLICATION peer FOR ALL TABLES;"+floorSlot)
 		var inserts, sources, logs []string
 		for i := range 1000 {
 			inserts = append(inserts, fmt.Sprintf("g := g + 1; INSERT INTO t%d SELECT %s;", i%tables+1, newRow))
@@ -28,17 +29,37 @@ func BenchmarkManyTables(b *testing.B) {
 			sources, logs = append(sources, fmt.Sprint(digest, "t", i+1)), append(logs, fmt.Sprint(digest, "history.t", i+1))
 		}
 		require.Equal(b, src.Rows(b, strings.Join(sources, ";")), dst.Rows(b, strings.Join(logs, ";")))
-		return seconds, memory
+		loadLogs := d.readyLogs(b, dst, tables)
+		return seconds, memory, whileSending(b, src, func() { dst.Run(b, loadLogs) })
 	}
 	var f figures
 	for range rounds() {
-		one, _ := drain(1)
-		many, memory := drain(1000)
+		one, _, floorOfOne := drain(1)
+		many, memory, floorOfMany := drain(1000)
 		f.add("one table, seconds", one)
 		f.add("1,000 tables / one", many/one)
+		f.add("the floor of 1,000 tables / varve with one", floorOfMany/one)
+		f.add("the floor of 1,000 tables / that of one", floorOfMany/floorOfOne)
 		f.add("peak memory, MiB", memory)
 	}
 	f.print(b)
+}
+
+// readyLogs empties the logs, and returns what fills them with as many rows again, in batches of varve's size.
+func (d bed) readyLogs(b *testing.B, dst rig.PostgresDB, tables int) string {
+	const batches, batchSize = 15, 20000
+	var statements strings.Builder
+	for batch := range batches {
+		file, rows := fmt.Sprint(d.target.Dir, "/batch", batch), batchSize/tables
+		dst.Run(b, fmt.Sprintf("COPY (SELECT * FROM history.t1 ORDER BY sequence OFFSET %d LIMIT %d) TO '%s' (FORMAT binary)", batch*rows, rows, file))
+		statements.WriteString("DO $$ BEGIN ")
+		for i := range tables {
+			fmt.Fprintf(&statements, "COPY history.t%d FROM '%s' (FORMAT binary);", i+1, file)
+		}
+		statements.WriteString("END $$;\n")
+	}
+	dst.Run(b, fmt.Sprintf("SELECT format('TRUNCATE history.t%%s', g) FROM generate_series(1, %d) g \\gexec", tables))
+	return statements.String()
 }
 
 func BenchmarkLargeRows(b *testing.B) {

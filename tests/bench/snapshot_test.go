@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,8 +47,15 @@ func BenchmarkSnapshot(b *testing.B) {
 				d.source.Program("psql"), src.DSN(), dst.DSN()).Succeeds(b)
 		})
 		require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+"peer"))
+		loadLog := d.readyLog(b, dst, "history.orders")
+		floor := timed(func() {
+			reader := rig.Start(b, nil, d.source.Program("psql"), src.DSN(), "-o", os.DevNull, "-c", "COPY orders TO STDOUT")
+			dst.Run(b, loadLog)
+			reader.Succeeds(b)
+		})
 		f.add("COPY TO piped into COPY FROM, 2 million rows, seconds", theirs)
 		f.add("the snapshot / that", ours/theirs)
+		f.add("its floor / that", floor/theirs)
 		f.add("the snapshot / one read in one go", ours/released)
 		f.add("cost per row at ten times the table", ours/10/small)
 		f.add("peak memory, MiB", memory)

@@ -1,0 +1,174 @@
+package bench
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/varve-cdc/varve/tests/internal/rig"
+)
+
+// A floor is the servers' share of a job: the source sends its changes to a client that
+// discards them, while the target stores rows that are ready.
+
+// floorSlot is made before a backlog, for the publication peer. copyOfSlot lets it be read again.
+const (
+	floorSlot  = "SELECT pg_create_logical_replication_slot('floor', 'pgoutput');"
+	copyOfSlot = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = 'again'; SELECT pg_copy_logical_replication_slot('floor', 'again');"
+)
+
+// whileSending times the source as it sends all that is in the floor's slot, together with the work.
+func whileSending(b *testing.B, src rig.PostgresDB, work func()) float64 {
+	rig.Await(b, "the last reader has gone", func() bool {
+		return src.Int(b, "SELECT count(*) FROM pg_replication_slots WHERE slot_name = 'again' AND active") == 0
+	})
+	src.Run(b, copyOfSlot)
+	end, err := pglogrepl.ParseLSN(src.Rows(b, "SELECT pg_current_wal_flush_lsn()")[0])
+	require.NoError(b, err)
+	return timed(func() {
+		var reading sync.WaitGroup
+		reading.Go(func() { assert.NoError(b, discardUntil(src, end)) })
+		work()
+		reading.Wait()
+	})
+}
+
+// gathering pauses after each short read. A reader that waits on the socket has the sender wake it for each message, which costs it dearly.
+type gathering struct{ io.Reader }
+
+func (g gathering) Read(into []byte) (int, error) {
+	const short = 32 << 10
+	n, err := g.Reader.Read(into)
+	if n < short {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return n, err
+}
+
+func follow(ctx context.Context, src rig.PostgresDB, slot string, wrap func(io.Reader) io.Reader) (*pgconn.PgConn, error) {
+	config, err := pgconn.ParseConfig(src.DSN() + "&replication=database")
+	if err != nil {
+		return nil, err
+	}
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend { return pgproto3.NewFrontend(wrap(r), w) }
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	options := pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names 'peer'"}}
+	return conn, pglogrepl.StartReplication(ctx, conn, slot, 0, options)
+}
+
+func discardUntil(src rig.PostgresDB, end pglogrepl.LSN) error {
+	ctx := context.Background()
+	conn, err := follow(ctx, src, "again", func(r io.Reader) io.Reader { return bufio.NewReaderSize(gathering{r}, 1<<20) })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	for {
+		message, err := conn.ReceiveMessage(ctx)
+		if err != nil {
+			return err
+		}
+		// Changes and keepalives alike have a position after their first byte.
+		if data, isData := message.(*pgproto3.CopyData); isData && binary.BigEndian.Uint64(data.Data[1:]) >= uint64(end) {
+			return nil
+		}
+	}
+}
+
+// readyLog saves a log's rows, and returns the statement that loads them into a table like it.
+func (d bed) readyLog(b *testing.B, dst rig.PostgresDB, log string) string {
+	file := d.target.Dir + "/rows"
+	dst.Run(b, "COPY "+log+" TO '"+file+"' (FORMAT binary); CREATE TABLE floor (LIKE "+log+" INCLUDING ALL);")
+	return "COPY floor FROM '" + file + "' (FORMAT binary)"
+}
+
+// readyCopy returns the three statements that make a log's changes to a plain copy.
+func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
+	const values = "id, customer, amount, status, note, created"
+	file := d.target.Dir + "/inserted"
+	dst.Run(b, fmt.Sprintf(`CREATE TABLE floor_copy %[1]s;
+		COPY (SELECT %[2]s FROM %[3]s WHERE optype = 'INSERT') TO '%[4]s' (FORMAT binary);
+		CREATE TABLE updated AS SELECT %[2]s FROM %[3]s WHERE optype = 'UPDATE_AFTER';
+		CREATE TABLE deleted AS SELECT id FROM %[3]s WHERE optype = 'DELETE';`, columns, values, log, file))
+	return `COPY floor_copy FROM '` + file + `' (FORMAT binary);
+		UPDATE floor_copy c SET amount = u.amount, status = u.status FROM updated u WHERE c.id = u.id;
+		DELETE FROM floor_copy c USING deleted d WHERE c.id = d.id;`
+}
+
+// relay is the least that can stand between two servers. It keeps no position, and so is not safe.
+// Whenever the target is free, one COPY commits the inserts that have arrived.
+func relay(b *testing.B, src, dst rig.PostgresDB, table string) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	source, err := follow(ctx, src, "floor", func(r io.Reader) io.Reader { return r })
+	require.NoError(b, err)
+	target, err := pgconn.Connect(ctx, dst.DSN())
+	require.NoError(b, err)
+
+	lines := make(chan string, 1<<16)
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer close(lines)
+		for {
+			message, err := source.ReceiveMessage(ctx)
+			if err != nil {
+				return
+			}
+			if line := insertedLine(message); line != "" {
+				lines <- line
+			}
+		}
+	})
+	running.Go(func() {
+		for rows := range lines {
+			for len(lines) > 0 {
+				rows += <-lines
+			}
+			_, err := target.CopyFrom(context.Background(), strings.NewReader(rows), "COPY "+table+" (id, customer, amount, status, note, created) FROM STDIN")
+			assert.NoError(b, err)
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+		_ = source.Close(context.Background())
+		_ = target.Close(context.Background())
+	}
+}
+
+// insertedLine gives an insert as a line for COPY, and any other message as nothing. No value here needs escaping.
+func insertedLine(message pgproto3.BackendMessage) string {
+	const headerSize = 25
+	data, isData := message.(*pgproto3.CopyData)
+	if !isData || data.Data[0] != pglogrepl.XLogDataByteID {
+		return ""
+	}
+	parsed, _ := pglogrepl.Parse(data.Data[headerSize:]) // A missing row fails the benchmark's check.
+	insert, isInsert := parsed.(*pglogrepl.InsertMessage)
+	if !isInsert {
+		return ""
+	}
+	var fields []string
+	for _, column := range insert.Tuple.Columns {
+		if column.DataType == pglogrepl.TupleDataTypeNull {
+			fields = append(fields, `\N`)
+		} else {
+			fields = append(fields, string(column.Data))
+		}
+	}
+	return strings.Join(fields, "\t") + "\n"
+}
