@@ -13,6 +13,7 @@
 //  3. Outputs differ by at most one window. After a restart, that window is
 //     sent again, with the same bounds, to those that lack it. A snapshot's rows
 //     cannot be read again, so they are taken back from those that have them.
+//     A Deferrer may lack more, but only of what the source can give again.
 //  4. A commit names the checkpoint that it follows and fails if the target
 //     holds another, so that two writers cannot both succeed. Outputs commit
 //     in one fixed order, so that the first decides between them for all.
@@ -51,6 +52,8 @@ type Checkpoint struct {
 	// output might miss it. Revokes is the token of one that is being taken back.
 	Revocable string `json:"revocable,omitempty"`
 	Revokes   string `json:"revokes,omitempty"`
+	// LagsFrom is the Serial of a window that each Deferrer had made durable, if all since can be read again.
+	LagsFrom int64 `json:"lags_from,omitempty"`
 	// Joined differs between the targets. It is the Serial at which this one was added, if not at the start.
 	Joined int64 `json:"joined,omitempty"`
 	// Aside also differs between them. It lists the tables whose rows this one skips.

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,10 +32,10 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 	parcels := d.parcels()
 	end.Interlude = d.interlude
 	end.Replay = nil
-	for _, parcel := range parcels {
-		if parcel.Event.CommitTime != "" && parcel.Event.Op != event.Define {
-			end.CommitTime = parcel.Event.CommitTime
-		}
+	end.CommitTime = cmp.Or(lastCommitTime(parcels), end.CommitTime)
+	mayDefer, lagsFrom, err := s.prepareToDefer(ctx, end, len(parcels) > 0)
+	if err != nil {
+		return err
 	}
 	if d.interlude && len(s.keepers) > 1 {
 		// Rows are kept out of a replay: it would show each target what the pipeline hides from it.
@@ -49,24 +50,36 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 		s.requests = nil
 	}
 	s.pulse.carry(earlier(time.Now(), firstCommitTime(d.items)))
-	trip := &trip{parcels: parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent}
+	trip := &trip{parcels: parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent, mayDefer: mayDefer}
 	if d.isFull && s.mayGiveHeadStart() {
 		trip.backlog = feed
 	}
 	window.End = s.follow(end)
+	window.End.LagsFrom = lagsFrom
 	trip.windowFor = func(*keeper) Window { return window }
 	if err := s.carry(ctx, trip); err != nil {
 		return err
 	}
 	s.pulse.carry(time.Time{})
 	s.progressed = true
-	return s.source.Confirm(ctx, window.End)
+	return s.confirm(ctx)
+}
+
+// lastCommitTime is empty if no change has one.
+func lastCommitTime(parcels []Parcel) string {
+	for _, parcel := range slices.Backward(parcels) {
+		if parcel.Event.CommitTime != "" && parcel.Event.Op != event.Define {
+			return parcel.Event.CommitTime
+		}
+	}
+	return ""
 }
 
 // follow numbers the checkpoint that comes after the last.
 func (s *session) follow(end Checkpoint) Checkpoint {
 	end.Serial = s.at.Serial + 1
 	end.Token = rand.Text()
+	end.LagsFrom = 0
 	if end.CommitTime == "" {
 		end.CommitTime = s.at.CommitTime
 	}
@@ -78,6 +91,8 @@ func (s *session) follow(end Checkpoint) Checkpoint {
 type trip struct {
 	parcels []Parcel
 	split   bool
+	// mayDefer means that it need not be durable in one target before it goes into the next.
+	mayDefer bool
 	// sent is the first passage, if that is on its way already.
 	sent *departure
 	// backlog is set if its next window may have a head start.
@@ -133,6 +148,11 @@ func (s *session) store(ctx context.Context, t *trip, l *load, arrived map[*Outp
 		k := t.keepers[0]
 		if err := k.commitAside(ctx, w, l.aside[k]); err != nil {
 			return blame(err, k, arrived[k.output])
+		}
+		if !t.mayDefer {
+			if err := k.settle(ctx); err != nil {
+				return err
+			}
 		}
 		t.keepers = t.keepers[1:]
 	}

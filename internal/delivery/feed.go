@@ -44,8 +44,9 @@ type Feed struct {
 	metrics Metrics
 	// shared means that several outputs store the windows.
 	shared bool
-	// repeat, if set, is the end of the one window that the feed will give.
-	repeat *Checkpoint
+	// repeat, if set, is the end of the one window that the feed will give. inPieces lets the limits cut that.
+	repeat   *Checkpoint
+	inPieces bool
 	// until, if set, is the position that ends a preview.
 	until string
 	// onFlow, if set, is called at the first sign that the source is being read.
@@ -103,7 +104,9 @@ func (f *Feed) Begin(ctx context.Context, committed time.Time) error {
 // last whole transaction if it has one, and otherwise here.
 func (f *Feed) Room(ctx context.Context, here func() Mark) error {
 	if f.repeat != nil {
-		return f.checkRepeated(here())
+		if err := f.checkRepeated(here()); err != nil || !f.inPieces {
+			return err
+		}
 	}
 	for {
 		f.mu.Lock()
@@ -229,7 +232,9 @@ func (f *Feed) Note(key, value string) {
 func (f *Feed) Commit(mark Mark) error {
 	f.flow()
 	if f.repeat != nil {
-		return f.checkRepeated(mark)
+		if err := f.checkRepeated(mark); err != nil || !f.inPieces {
+			return err
+		}
 	}
 	f.mu.Lock()
 	// Waking the session for each transaction would cost more than it does to deliver them.
@@ -260,7 +265,7 @@ func (f *Feed) CaughtUp(now time.Time) {
 
 // Flush closes the window after its last whole transaction.
 func (f *Feed) Flush(ctx context.Context) error {
-	if f.repeat != nil {
+	if f.repeat != nil && !f.inPieces {
 		return nil
 	}
 	return f.seal(ctx, f.cutWhole)

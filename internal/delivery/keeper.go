@@ -86,10 +86,13 @@ func (k *keeper) load(ctx context.Context) (Stored, error) {
 // commit stores the window once. When an attempt's outcome is unknown, the
 // token that the target holds afterwards tells.
 func (k *keeper) commit(ctx context.Context, w Window) error {
-	return k.commitAside(ctx, w, k.held.Aside)
+	if err := k.commitAside(ctx, w, k.held.Aside); err != nil {
+		return err
+	}
+	return k.settle(ctx)
 }
 
-// commitAside is commit for a window that may change which tables are set aside.
+// commitAside is commit for a window that may change which tables are set aside. It does not settle.
 func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error {
 	w.Follows = k.held.Token
 	w.End.Aside = aside
@@ -143,9 +146,10 @@ func (k *keeper) overtaken(found Stored) error {
 		k.session.Settings.Name, k.place))
 }
 
-// How well a target takes a part of a snapshot back.
+// How well a target takes a part of a snapshot back. One that defers cannot decide between two writers at once.
 const (
 	deletes = iota
+	deletesLater
 	supersedes
 	keeps
 )
@@ -153,6 +157,8 @@ const (
 func (k *keeper) revocation() int {
 	appender, isAppender := k.output.Target.(Appender)
 	switch {
+	case k.defers():
+		return deletesLater
 	case !isAppender:
 		return deletes
 	case appender.CanSupersede():

@@ -20,6 +20,9 @@ func (s *session) level(ctx context.Context) (Resume, error) {
 	}
 	lead := slices.MaxFunc(s.keepers, func(a, b *keeper) int { return cmp.Compare(a.held.Serial, b.held.Serial) })
 	from := s.resume(lead.held)
+	if k := s.furthestLagging(lead.held); k != nil {
+		return from, cmp.Or(s.makeUp(ctx, k, lead.held, from.ResyncsAll()), ErrRestart)
+	}
 	_, welcomes := s.source.(Welcomer)
 	var behind, added []*keeper
 	for _, k := range s.keepers {
@@ -133,19 +136,23 @@ func (s *session) repeat(ctx context.Context, behind []*keeper, lead Stored) err
 		// The window held at most the rows of a snapshot, which the next session discards anyway.
 		return s.catchUp(ctx, behind, lead, nil, true)
 	default:
-		return s.readAgain(ctx, behind, lead)
+		return s.readAgain(ctx, behind, lead, false)
 	}
 }
 
-// readAgain has the source produce the last window a second time.
-func (s *session) readAgain(ctx context.Context, behind []*keeper, lead Stored) error {
+// readAgain has the source produce the last window a second time or, in pieces, all that one target lacks.
+func (s *session) readAgain(ctx context.Context, behind []*keeper, lead Stored, inPieces bool) error {
 	feed := newFeed(s.Settings, s.Log, s.Metrics)
 	feed.repeat = &lead.Checkpoint
+	feed.inPieces = inPieces
 	from := s.resume(behind[0].held)
 	from.Repeat = true
 	from.Resync = nil
 	s.at = from.Checkpoint
 	err := s.pump(ctx, feed, from, func(ctx context.Context, d *draft) error {
+		if d.end.Checkpoint().Token != lead.Token {
+			return s.storePiece(ctx, behind[0], d)
+		}
 		return s.catchUp(ctx, behind, lead, d.parcels(), false)
 	})
 	if errors.Is(err, errRepeated) {

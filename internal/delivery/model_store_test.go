@@ -105,7 +105,49 @@ func (s *store) Load(ctx context.Context) (delivery.Stored, error) {
 
 func (s *store) Peek(context.Context) (delivery.Stored, error)      { return s.held, nil }
 func (s *store) Place() string                                      { return fmt.Sprint("store ", s.number) }
-func (s *store) Store(delivery.Replication) delivery.Store          { return s }
 func (*store) Requests(context.Context) ([]delivery.Request, error) { return nil, nil }
 func (*store) Request(context.Context, delivery.Request) error      { return errors.ErrUnsupported }
 func (*store) Close(context.Context, bool) error                    { return nil }
+
+func (s *store) Store(delivery.Replication) delivery.Store {
+	if s.number >= s.Deferring {
+		return s
+	}
+	return &deferrer{store: s.clone(), durable: s}
+}
+
+func (s *store) clone() *store {
+	cloned := *s
+	cloned.rows = slices.Clone(s.rows)
+	return &cloned
+}
+
+// deferrer commits to a store of its own, which is lost with its session unless it was settled.
+type deferrer struct {
+	*store
+	durable *store
+}
+
+func (d *deferrer) Commit(ctx context.Context, w *delivery.Window) error {
+	err := d.store.Commit(ctx, w)
+	if d.below(8) == 0 {
+		*d.durable = *d.clone()
+	}
+	return err
+}
+
+func (d *deferrer) Settle(ctx context.Context) error {
+	if d.sometimes(d.Crashes, 12) {
+		d.crash()
+	}
+	if d.process.Err() != nil {
+		return d.process.Err()
+	}
+	if d.sometimes(d.StoresFail, 3) {
+		return errOutage
+	}
+	*d.durable = *d.clone()
+	return ctx.Err()
+}
+
+func (d *deferrer) Settled() (delivery.Checkpoint, error) { return d.durable.held.Checkpoint, nil }

@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The command line can override these, as `make soak` does.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true", "rapid.shrinktime": "2s"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "600", "rapid.nofailfile": "true", "rapid.shrinktime": "2s"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -41,6 +41,8 @@ type scenario struct {
 	Transactions []int
 	BatchSize    int
 	Outputs      int
+	// Deferring is how many of the outputs are Deferrers.
+	Deferring int
 
 	Expands, Reorders, Splits, Repeats, Delays, Drops, Refuses, Buffers bool
 	StoresFail, SourceFails, Crashes                                    bool
@@ -55,6 +57,7 @@ func drawScenario(t *rapid.T) scenario {
 		Transactions: rapid.SliceOfN(rapid.IntRange(1, 6), 1, 12).Draw(t, "transactions"),
 		BatchSize:    rapid.IntRange(1, 10).Draw(t, "batch size"),
 		Outputs:      rapid.IntRange(1, 3).Draw(t, "outputs"),
+		Deferring:    rapid.IntRange(0, 2).Draw(t, "deferring"),
 		Expands:      maybe("expands"),
 		Reorders:     maybe("reorders"),
 		Splits:       maybe("splits"),
@@ -106,6 +109,7 @@ type world struct {
 	// confirmed is the position up to which the source has forgotten its changes.
 	confirmed string
 	// crash kills the process that runs now.
+	process   context.Context
 	crash     context.CancelFunc
 	violation error
 }
@@ -132,6 +136,7 @@ func play(t *testing.T, s scenario) (w *world, ended error) {
 
 func (w *world) runProcess(ctx context.Context) (crashed bool, err error) {
 	ctx, w.crash = context.WithCancel(ctx)
+	w.process = ctx
 	pipeline := newPipeline(w)
 	engine := &delivery.Engine{
 		Settings: delivery.Settings{Name: "model", Limits: delivery.Limits{Changes: w.BatchSize, Bytes: 1 << 20}},

@@ -31,6 +31,10 @@ type session struct {
 	// at is the end of the last window, and requests are those not yet served.
 	at       Checkpoint
 	requests []Request
+	// confirmed is the Serial of the last window that the source has heard of, or has started from.
+	confirmed int64
+	// defers means that one of its stores is a Deferrer.
+	defers bool
 	// progressed means that some window was stored.
 	progressed bool
 	// isRestarting means that it only finishes the window that is on its way.
@@ -55,7 +59,7 @@ func (s *session) run(ctx context.Context, open Opener) (err error) {
 		return err
 	}
 	stopTending := s.startTending(ctx)
-	err = s.replicate(ctx)
+	err = s.settleAtEnd(ctx, s.replicate(ctx))
 	stopTending(err == nil)
 	if errors.Is(err, fault.ErrGap) {
 		return cmp.Or(s.overtaken(ctx), err)
@@ -92,6 +96,7 @@ func (s *session) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.confirmed = from.Serial
 	for _, k := range s.keepers {
 		k.held.Notes = nil // They can be large, and are needed no more.
 	}
@@ -115,6 +120,11 @@ func (s *session) openStores(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		s.defers = s.defers || k.defers()
+	}
+	// The source may forget what lies before the checkpoint that it starts from.
+	if err := s.settle(ctx); err != nil {
+		return err
 	}
 	s.requests, err = s.readRequests(ctx)
 	return err
@@ -207,6 +217,11 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 		case <-feed.wake:
 		case <-timer.C:
 		case <-poll.C:
+			if s.defers && !from.Repeat {
+				if err := s.confirm(ctx); err != nil {
+					return err
+				}
+			}
 			if s.hasNewRequests(ctx) {
 				return s.restart(ctx, feed)
 			}
