@@ -13,6 +13,9 @@ import (
 // CommitTable holds the commit times in SQL.
 const CommitTable = "change_log_txid_to_commit_timestamp"
 
+// DescriptionTable names each type of schema change, in SQL and in Iceberg.
+const DescriptionTable = "change_log_ddl_type_to_description"
+
 // The fields of those records, beside TransactionID and CommitTimestamp.
 const (
 	RunID          = "job_run_id"

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -12,6 +13,17 @@ import (
 func Digest(text string, length int) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])[:length]
+}
+
+var unplain = regexp.MustCompile(`[^a-z0-9_]`)
+
+// PlainName spells a name with a to z, digits and underscores alone, and so that it starts with none of the last.
+func PlainName(name string) string {
+	plain := unplain.ReplaceAllString(strings.ToLower(name), "_")
+	if strings.HasPrefix(plain, "_") {
+		return "t" + plain
+	}
+	return plain
 }
 
 // FitName returns base and suffix joined, or, if that is longer than limit or

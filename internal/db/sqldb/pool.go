@@ -15,7 +15,8 @@ type Pool struct {
 	idle  chan Conn
 }
 
-func newPool(database Database) *Pool {
+// NewPool returns one without connections.
+func NewPool(database Database) *Pool {
 	return &Pool{connect: database.Connect, turns: make(chan struct{}, maxWriters), idle: make(chan Conn, maxWriters)}
 }
 

@@ -101,6 +101,10 @@ type Dialect interface {
 // Limits are the most bytes in a name and the most columns in a table.
 type Limits struct {
 	Name, Columns int
+	// PlainTables means that a table's name has only a to z, digits and underscores, and starts with none of the last.
+	PlainTables bool
+	// KeepsTypes means that stored values are not rewritten, so that few changes of a column's type can be made.
+	KeepsTypes bool
 	// OneNull means that a unique index takes two NULLs for equal.
 	OneNull bool
 	// SlowUpdates means that Conn.UpdateKeys takes a round trip for each row.
@@ -142,6 +146,9 @@ type Conn interface {
 	// LoadAll loads several tables, without waiting between them where the database
 	// allows that. With an error it returns the index of the one that failed.
 	LoadAll(ctx context.Context, all []Insertion) (failed int, err error)
+	// DeleteAbove deletes the rows in which a column of integers is greater than last.
+	DeleteAbove(ctx context.Context, table, column string, last int64) error
+	HasNull(ctx context.Context, table, column string) (bool, error)
 	// DeleteKeys deletes the rows that have one of the keys.
 	DeleteKeys(ctx context.Context, table string, key []sqlshape.Column, keys Rows) error
 	// UpdateKeys gives the rows that have a key new values. Each of rows is its key's values, then the columns'.
@@ -222,7 +229,7 @@ func Resolve(a Address) (Database, error) {
 	}
 	if resolve := schemes[strings.ToLower(scheme)]; resolve != nil {
 		database, err := resolve(a)
-		database.Writers = newPool(database)
+		database.Writers = NewPool(database)
 		return database, err
 	}
 	return Database{}, errors.New("the dsn must start with postgres://, sqlite:, sqlserver:// or db2://")

@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -88,8 +89,23 @@ func connectSQLite(ctx context.Context, path string, write bool) (Conn, error) {
 		}
 		options = "mode=rw&_pragma=busy_timeout(5000)&_pragma=query_only(1)"
 	}
+	return openSQLite(ctx, SQLiteURL(path, options))
+}
+
+// SQLiteURL is how the driver is told of a file, whose path is absolute.
+func SQLiteURL(path, options string) string {
 	location := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
-	db, err := sql.Open("sqlite", location.String())
+	return location.String()
+}
+
+// InMemory returns a way to connect to a new SQLite database, which lasts while one connection is open.
+func InMemory() func(ctx context.Context) (Conn, error) {
+	location := SQLiteURL(rand.Text(), "vfs=memdb")
+	return func(ctx context.Context) (Conn, error) { return openSQLite(ctx, location) }
+}
+
+func openSQLite(ctx context.Context, location string) (Conn, error) {
+	db, err := sql.Open("sqlite", location)
 	if err != nil {
 		return nil, err
 	}

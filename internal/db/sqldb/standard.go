@@ -89,6 +89,15 @@ func (s standard) LoadAll(ctx context.Context, all []Insertion) (failed int, err
 	return 0, nil
 }
 
+func (s standard) DeleteAbove(ctx context.Context, table, column string, last int64) error {
+	_, err := s.conn.Exec(ctx, "DELETE FROM "+s.conn.Name(table)+" WHERE "+s.conn.Quote(column)+" > "+s.conn.Param(1), Int(last))
+	return err
+}
+
+func (s standard) HasNull(ctx context.Context, table, column string) (bool, error) {
+	return Exists(ctx, s.conn, table, s.conn.Quote(column)+" IS NULL")
+}
+
 func (s standard) RenameTable(ctx context.Context, from, to string) error {
 	return s.alter(ctx, from, "RENAME TO "+s.conn.Quote(to))
 }

@@ -20,7 +20,7 @@ import (
 
 // The tables that replications share, and users may purge.
 var (
-	descriptionLayout = target.Layout{Name: "change_log_ddl_type_to_description", Key: 1, Columns: []sqlshape.Column{
+	descriptionLayout = target.Layout{Name: logformat.DescriptionTable, Key: 1, Columns: []sqlshape.Column{
 		{Name: logformat.DDLType, Type: event.Type{Kind: event.KindInt32}}, {Name: logformat.DDLDescription, Type: target.NameType}}}
 	commitLayout = target.Layout{Name: logformat.CommitTable, Key: 2, Columns: []sqlshape.Column{
 		{Name: logformat.RunID, Type: target.NameType},

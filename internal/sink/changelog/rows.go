@@ -2,6 +2,7 @@ package changelog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,9 @@ import (
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
+	"github.com/varve-cdc/varve/internal/event/evolve"
 	"github.com/varve-cdc/varve/internal/logformat"
+	"github.com/varve-cdc/varve/internal/sink/target"
 )
 
 type pending struct {
@@ -99,12 +102,40 @@ func (w *Writer) admit(ctx context.Context, h *history, e *event.Event, row even
 	if newKey {
 		h.Key, w.changed[h.ID] = e.Key, h
 	}
-	places, hasBackedUp, err := w.admitSealed(ctx, h, e, row)
+	places, hasBackedUp, err := w.admitOrBackUp(ctx, h, e, row)
 	if err != nil || lacking == 0 && !newKey && !hasBackedUp {
 		return places, err
 	}
 	w.addVersion(h, e, false)
 	return places, w.index(ctx, h)
+}
+
+// admitOrBackUp is Admit, but backs up each column that cannot be widened in place. It reports whether it has.
+func (w *Writer) admitOrBackUp(ctx context.Context, h *history, e *event.Event, row event.Image) (places []int, hasBackedUp bool, err error) {
+	for {
+		places, err = w.edit(ctx, h).Admit(ctx, e, h.Layout, row)
+		var kept target.KeptTypeError
+		if !errors.As(err, &kept) {
+			return places, hasBackedUp, err
+		}
+		column := kept.Column.Field
+		if h.Layout == event.Columns {
+			column = event.Bare(column)
+		}
+		if err := w.backUpKept(ctx, h, column, kept); err != nil {
+			return nil, false, err
+		}
+		hasBackedUp = true
+	}
+}
+
+func (w *Writer) backUpKept(ctx context.Context, h *history, column string, kept target.KeptTypeError) error {
+	if kept.IsSealed {
+		w.session.Log.Warnf("Another type would change how the sealed history of %s.%s is written, so the column is backed up", h.TableName, column)
+	} else {
+		w.session.Log.Warnf("A value of %s.%s does not fit %s, which the target cannot widen, so the column is backed up", h.TableName, column, kept.Column.Type)
+	}
+	return w.backUpColumn(ctx, h, column, evolve.ColumnAltered)
 }
 
 func (w *Writer) flush(ctx context.Context, h *history) error {

@@ -323,8 +323,9 @@ func (w *Writer) castColumn(ctx context.Context, h *history, column event.Column
 		}
 		return err
 	})
-	if errors.As(err, &sealedTypeError{}) {
-		return w.backUpSealed(ctx, h, column.Name)
+	var kept target.KeptTypeError
+	if errors.As(err, &kept) {
+		return w.backUpKept(ctx, h, column.Name, kept)
 	}
 	if err != nil || lossless {
 		return err

@@ -3,12 +3,9 @@ package changelog
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
-
-	"github.com/varve-cdc/varve/internal/event/evolve"
 
 	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
@@ -91,13 +88,6 @@ func (w *Writer) unhashAfter(ctx context.Context, h *history, last int64) error 
 	return w.rowsOf(h).Delete(ctx, last+1, math.MaxInt64)
 }
 
-// sealedTypeError says that a column has values which another type would spell differently.
-type sealedTypeError struct{ column *logformat.Column }
-
-func (e sealedTypeError) Error() string {
-	return "the values of " + e.column.Name + " are sealed as they are"
-}
-
 // guardRetype lets a column change its type only if each digest holds. Only the target
 // knows what its cast does, so that is tried, and if it fails the window is written again without.
 func (w *Writer) guardRetype(ctx context.Context, h *history, c *logformat.Column, retype func() (bool, error)) (bool, error) {
@@ -116,7 +106,7 @@ func (w *Writer) guardRetype(ctx context.Context, h *history, c *logformat.Colum
 	case before == "":
 		return retype()
 	case w.sealedTypes[identity]:
-		return false, sealedTypeError{c}
+		return false, target.KeptTypeError{Column: c, IsSealed: true}
 	}
 	done, err := retype()
 	if err != nil || !done {
@@ -147,28 +137,4 @@ func (w *Writer) digestOf(ctx context.Context, log *logformat.Log, c *logformat.
 		return "", err
 	}
 	return string(hash.Sum(nil)), err
-}
-
-// admitSealed is Admit, but backs up each column that cannot be widened in place. It reports whether it has.
-func (w *Writer) admitSealed(ctx context.Context, h *history, e *event.Event, row event.Image) (places []int, hasBackedUp bool, err error) {
-	for {
-		places, err = w.edit(ctx, h).Admit(ctx, e, h.Layout, row)
-		var sealed sealedTypeError
-		if !errors.As(err, &sealed) {
-			return places, hasBackedUp, err
-		}
-		column := sealed.column.Field
-		if h.Layout == event.Columns {
-			column = event.Bare(column)
-		}
-		if err := w.backUpSealed(ctx, h, column); err != nil {
-			return nil, false, err
-		}
-		hasBackedUp = true
-	}
-}
-
-func (w *Writer) backUpSealed(ctx context.Context, h *history, column string) error {
-	w.session.Log.Warnf("Another type would change how the sealed history of %s.%s is written, so the column is backed up", h.TableName, column)
-	return w.backUpColumn(ctx, h, column, evolve.ColumnAltered)
 }

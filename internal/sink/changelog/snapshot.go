@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/logformat"
@@ -103,8 +102,7 @@ func (w *Writer) abandon(ctx context.Context) error {
 	for _, id := range slices.Sorted(maps.Keys(before.Sequences)) {
 		h, last := w.all[id], before.Sequences[id]
 		if log := h.Live(); log != nil && !w.missing[log] {
-			sql := "DELETE FROM " + conn.Name(log.Name) + " WHERE " + conn.Quote(log.Role(logformat.Sequence).Name) + " > " + conn.Param(1)
-			if _, err := conn.Exec(ctx, sql, sqldb.Int(last)); err != nil {
+			if err := conn.DeleteAbove(ctx, log.Name, log.Role(logformat.Sequence).Name, last); err != nil {
 				return err
 			}
 		}

@@ -25,6 +25,8 @@ type Options struct {
 	RunID   string
 	Cleanup bool
 	Views   bool
+	// SkipsCommits leaves the table of commit times empty.
+	SkipsCommits bool
 	// Seals means that each new row and schema change is hashed.
 	Seals bool
 	// Changed, if set, is called for each history whose record is about to be stored.
@@ -124,7 +126,7 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	if err := w.startWindow(ctx, win); err != nil {
 		return "", err
 	}
-	mapsCommits := logformat.HasCommitRecords(w.options.Roles) && !win.End.LocalIDs
+	mapsCommits := logformat.HasCommitRecords(w.options.Roles) && !win.End.LocalIDs && !w.options.SkipsCommits
 	var last *history
 	for _, e := range win.Events {
 		if !e.Op.IsRow() {

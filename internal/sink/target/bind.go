@@ -81,6 +81,9 @@ func (e Editor) Widen(ctx context.Context, c *logformat.Column, v event.Value) e
 			return err
 		}
 	}
+	if e.Conn.Limits().KeepsTypes {
+		return KeptTypeError{Column: c}
+	}
 	if slices.Contains(e.Keys, c.Field) {
 		e.Keys = nil // The value matters more than the index.
 		return e.Widen(ctx, c, v)
@@ -88,3 +91,12 @@ func (e Editor) Widen(ctx context.Context, c *logformat.Column, v event.Value) e
 	return fault.Value.Of(fmt.Errorf("no type of the target holds both the value of %s and those stored in %s. "+
 		"Convert it with a mapping, or leave it out with exclude_columns", c.Field, e.Database.Qualify(e.Table.Name)))
 }
+
+// KeptTypeError says that a column must keep its type, so that a value which does not fit needs a new one.
+type KeptTypeError struct {
+	Column *logformat.Column
+	// IsSealed means that another type would spell its values differently, rather than that the target refuses.
+	IsSealed bool
+}
+
+func (e KeptTypeError) Error() string { return "the column " + e.Column.Name + " must keep its type" }

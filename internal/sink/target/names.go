@@ -23,6 +23,9 @@ func (s *Session) TableName(ctx context.Context, base, suffix, identity string) 
 	if err := s.Lock(ctx); err != nil {
 		return "", err
 	}
+	if s.Conn.Limits().PlainTables {
+		base = logformat.PlainName(base)
+	}
 	if ownTableName.MatchString(base) || strings.HasPrefix(strings.ToLower(base), "sqlite_") {
 		base = "source_" + base
 	}

@@ -227,7 +227,7 @@ func (e Editor) SetNotNull(ctx context.Context, c *logformat.Column, notNull boo
 	hasNull := false
 	err := e.change(ctx, "change a column of", func() (err error) {
 		if notNull {
-			hasNull, err = sqldb.Exists(ctx, e.Conn, e.Table.Name, e.Conn.Quote(c.Name)+" IS NULL")
+			hasNull, err = e.Conn.HasNull(ctx, e.Table.Name, c.Name)
 			if err != nil || hasNull {
 				return err
 			}
