@@ -110,9 +110,9 @@ func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
 		DELETE FROM floor_copy c USING deleted d WHERE c.id = d.id;`
 }
 
-// relay is the least that can stand between two servers. It keeps no position, and so is not safe.
-// Whenever the target is free, one COPY commits the inserts that have arrived.
-func relay(b *testing.B, src, dst rig.PostgresDB, table string) (stop func()) {
+// relay is the least that can stand between a source and a log that varve has created. Whenever the target is free,
+// one round trip stores the inserts that have arrived, their commit times and a position.
+func relay(b *testing.B, src, dst rig.PostgresDB) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	source, err := follow(ctx, src, "floor", func(r io.Reader) io.Reader { return r })
 	require.NoError(b, err)
@@ -134,12 +134,21 @@ func relay(b *testing.B, src, dst rig.PostgresDB, table string) (stop func()) {
 		}
 	})
 	running.Go(func() {
-		for rows := range lines {
-			for len(lines) > 0 {
-				rows += <-lines
+		number := 0
+		for line := range lines {
+			var rows, commits []string
+			for waiting := len(lines); ; waiting-- {
+				number++
+				rows = append(rows, fmt.Sprintf("(%s, %d, 'INSERT', %[2]d, now())", line, number))
+				commits = append(commits, fmt.Sprintf("('relay', %d, now())", number))
+				if waiting == 0 {
+					break
+				}
+				line = <-lines
 			}
-			_, err := target.CopyFrom(context.Background(), strings.NewReader(rows), "COPY "+table+" (id, customer, amount, status, note, created) FROM STDIN")
-			assert.NoError(b, err)
+			sql := fmt.Sprintf(`INSERT INTO history.orders VALUES %s; INSERT INTO history.change_log_txid_to_commit_timestamp VALUES %s;
+				UPDATE history.change_log_position SET complete_through = %d`, strings.Join(rows, ","), strings.Join(commits, ","), number)
+			assert.NoError(b, target.Exec(context.Background(), sql).Close())
 		}
 	})
 	return func() {
@@ -150,7 +159,7 @@ func relay(b *testing.B, src, dst rig.PostgresDB, table string) (stop func()) {
 	}
 }
 
-// insertedLine gives an insert as a line for COPY, and any other message as nothing. No value here needs escaping.
+// insertedLine gives an insert as a list of SQL values, and any other message as nothing. No value here needs escaping.
 func insertedLine(message pgproto3.BackendMessage) string {
 	const headerSize = 25
 	data, isData := message.(*pgproto3.CopyData)
@@ -165,10 +174,10 @@ func insertedLine(message pgproto3.BackendMessage) string {
 	var fields []string
 	for _, column := range insert.Tuple.Columns {
 		if column.DataType == pglogrepl.TupleDataTypeNull {
-			fields = append(fields, `\N`)
+			fields = append(fields, "NULL")
 		} else {
-			fields = append(fields, string(column.Data))
+			fields = append(fields, "'"+string(column.Data)+"'")
 		}
 	}
-	return strings.Join(fields, "\t") + "\n"
+	return strings.Join(fields, ", ")
 }

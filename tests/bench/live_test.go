@@ -80,10 +80,10 @@ func (d bed) compareDelays(b *testing.B, f *figures, reach func(*testing.B, rig.
 func (d bed) delaysOfRelay(b *testing.B) (p50, p99 float64) {
 	src, dst := d.reset(b)
 	src.Run(b, orders+"CREATE PUBLICATION peer FOR TABLE orders;"+floorSlot)
-	dst.Run(b, orders)
-	stop := relay(b, src, dst, "orders")
+	rig.FromPostgres(b, src, rig.LogTo(dst)).Run(b)
+	stop := relay(b, src, dst)
 	defer stop()
-	return latency(b, src, dst, "orders")
+	return latency(b, src, dst, "history.orders")
 }
 
 func BenchmarkLatency(b *testing.B) {
