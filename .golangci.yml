@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [odbc]
+  build-tags: [odbc, iceberg]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars]

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN make build
+RUN make build TAGS=iceberg
 
 FROM gcr.io/distroless/static:nonroot
 COPY --from=build /src/bin/varve /usr/local/bin/varve

@@ -9,7 +9,7 @@ archives=()
 for platform; do
   os=${platform%/*} name=varve-$version-${platform/\//-}
   mkdir -p "$dist/$name"
-  GOOS=$os GOARCH=${platform#*/} make -s build VERSION="$version" OUT="$dist/$name/varve$(GOOS=$os go env GOEXE)"
+  GOOS=$os GOARCH=${platform#*/} make -s build TAGS=iceberg VERSION="$version" OUT="$dist/$name/varve$(GOOS=$os go env GOEXE)"
   cp -R LICENSE README.md config docs resources "$dist/$name"
   [ "$os" != linux ] || cp packaging/varve.service "$dist/$name"
   # Windows has had tar since version 10.

@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
 # Finds or installs what the tests need, as root or not, and prints the
-# variables that say where it is. Usage: tools.sh lint|postgres|versions|pooler|locale|released|kafka|sink|mysql|odbc|tsql|browser...
+# variables that say where it is. Usage: tools.sh lint|postgres|versions|pooler|locale|released|kafka|sink|mysql|lake|odbc|tsql|browser...
 set -euo pipefail
 
 # Not under $HOME: when root runs the tests, the servers run as another user.
 tools=${VARVE_TOOLS:-/var/tmp/varve-tools-$(id -u)}
 lint_version=v2.15.0
 sqlfluff_version=4.5.0
+seaweedfs_version=4.18
+pyiceberg_version=0.12.0
+chdb_version=4.5.1
 mkdir -p "$tools"
 chmod a+rx "$tools"
 
@@ -182,15 +185,31 @@ tool_odbc() {
   esac
 }
 
+pip_install() { # folder, packages
+  local venv=$1
+  shift
+  python3 -m venv "$venv" || { apt_install python3-venv && python3 -m venv "$venv"; } || conda_install "$venv" python pip ||
+    { echo "Install Python 3 with venv."; exit 1; }
+  "$venv/bin/pip" install -q --disable-pip-version-check "$@"
+} >&2
+
 # sqlfluff, which parses the T-SQL that varve sends.
 tool_tsql() {
   local venv=$tools/sqlfluff-$sqlfluff_version
-  if [ ! -x "$venv/bin/sqlfluff" ]; then
-    python3 -m venv "$venv" >&2 || { apt_install python3-venv && python3 -m venv "$venv"; } || conda_install "$venv" python pip ||
-      { echo "Install Python 3 with venv." >&2; exit 1; }
-    "$venv/bin/pip" install -q --disable-pip-version-check "sqlfluff==$sqlfluff_version" >&2
-  fi
+  [ -x "$venv/bin/sqlfluff" ] || pip_install "$venv" "sqlfluff==$sqlfluff_version"
   echo "export SQLFLUFF='$venv/bin/sqlfluff'"
+}
+
+# SeaweedFS, an S3 server with a REST catalog, from conda-forge. pyiceberg and ClickHouse (chdb) read what varve writes.
+tool_lake() {
+  local server=$tools/seaweedfs-$seaweedfs_version venv=$tools/lake-readers-$pyiceberg_version-$chdb_version
+  [ -x "$venv/bin/pyiceberg" ] || pip_install "$venv" "pyiceberg[pyarrow,sql-sqlite,pyiceberg-core]==$pyiceberg_version" "chdb==$chdb_version"
+  echo "export VARVE_LAKE_PYTHON='$venv/bin/python'"
+  if [ -x "$server/bin/weed" ] || conda_install "$server" "seaweedfs=$seaweedfs_version"; then
+    echo "export WEED='$server/bin/weed'"
+  else
+    go_without "Iceberg's REST catalog" "install micromamba"
+  fi
 }
 
 tool_browser() {

@@ -12,7 +12,8 @@ import (
 	"github.com/varve-cdc/varve/tests/internal/workload"
 )
 
-var routes = []string{"postgres to postgres", "postgres to sqlite", "postgres to sqlserver", "postgres to db2 derby", "postgres to kafka", "sqlserver to postgres", "db2 luw to postgres"}
+var routes = []string{"postgres to postgres", "postgres to sqlite", "postgres to sqlserver", "postgres to db2 derby", "postgres to kafka", "sqlserver to postgres", "db2 luw to postgres",
+	"postgres to iceberg in a folder", "postgres to iceberg on seaweedfs"}
 
 // route is a source that is written at random, an undisturbed pipeline from it,
 // and one whose connections pass through proxies.
@@ -35,6 +36,8 @@ type route struct {
 	written cfg
 	// copies means that the target also holds a copy.
 	copies bool
+	// lake is set on a route to Iceberg, which may have no log in SQL beside it.
+	lake *rig.Lake
 }
 
 func newRoute(t *testing.T, name string, seed uint64) *route {
@@ -48,6 +51,10 @@ func newRoute(t *testing.T, name string, seed uint64) *route {
 		origin = r.fromWitnessedTable(seed)
 	default:
 		origin = r.fromPolled(from)
+	}
+	if strings.HasPrefix(to, "iceberg") {
+		r.toLake(origin, strings.HasSuffix(to, "seaweedfs"), seed)
+		return r
 	}
 	switch to {
 	case "postgres", "kafka":
@@ -129,4 +136,28 @@ func (r *route) fromPolled(name string) rig.Database {
 		}
 	}
 	return s.server
+}
+
+// From one seed to the next, each catalog is written alone and beside a log in SQL, which is then ahead of it.
+func (r *route) toLake(origin rig.Database, onServer bool, seed uint64) {
+	r.lake = rig.NewFolderLake(r.T)
+	if onServer {
+		r.lake = rig.NewServerLake(r.T)
+	}
+	r.sourceProxy = rig.NewProxy(r.T, origin)
+	r.calmLog = rig.SharedPostgres(r.T).DB("dst")
+	r.calm.Output = rig.LogTo(r.calmLog)
+	r.calm.Processors = []cfg{{"cdc_evolve": cfg{"policy": policies[seed/10%2]}}}
+	r.calm.Input["name"] = "calm"
+	r.calm.Output["changelog_sql"].(cfg)["run_id"] = "shop"
+
+	shaken := r.lake.From(r.T, r.sourceCluster.DB("src"))
+	shaken.Input["dsn"] = r.sourceProxy.DSN()
+	shaken.Processors = r.calm.Processors
+	if isBeside := onServer == (seed/10%2 == 1); isBeside {
+		r.log = rig.NewSQLite(r.T)
+		r.lake.Fields["commit_interval"] = "700ms"
+		shaken.Output = rig.Broker(shaken.Output, rig.LogTo(r.log))
+	}
+	r.stages = []*rig.Pipeline{shaken}
 }

@@ -64,6 +64,12 @@ func (s *simulation) shake(count int, faults map[string]func(stage int)) {
 
 func (s *simulation) compare() {
 	s.calm.Run(s.T)
+	if s.lake != nil {
+		s.lake.CheckAgainst(s.T, "pyiceberg", s.calmLog, "commit_timestamp", "ddl_timestamp")
+	}
+	if s.log == nil {
+		return
+	}
 	want := dump(s.T, s.calmLog, "history")
 	require.Equal(s.T, want, dump(s.T, s.log, "history"), "the log differs")
 	if s.copies {
@@ -97,6 +103,10 @@ func (s *simulation) work() {
 		}
 	}
 	position := func() string {
+		if s.log == nil {
+			time.Sleep(10 * time.Millisecond)
+			return s.lake.Version("change_log_position")
+		}
 		rows, _ := s.log.Try(`SELECT SUM(complete_through) FROM history.change_log_position`) // A server may be starting.
 		return strings.Join(rows, "")
 	}
@@ -148,6 +158,10 @@ func (s *simulation) faults() map[string]func(stage int) {
 			faults["the "+side+" crashes"] = func(int) { cluster.Crash(s.T) }
 		}
 	}
+	if s.lake != nil {
+		s.addLakeFaults(faults, pause)
+		return faults
+	}
 	if s.targetProxy != nil {
 		faults["a commit gets no reply"] = func(int) { s.targetProxy.LoseCommits.Store(int32(1 + s.random.IntN(2))) }
 	} else {
@@ -157,6 +171,22 @@ func (s *simulation) faults() map[string]func(stage int) {
 		faults["the target is restored"] = s.restoreTarget
 	}
 	return faults
+}
+
+func (s *simulation) addLakeFaults(faults map[string]func(int), pause func(most int)) {
+	faults["SIGKILL amid a commit"] = func(stage int) {
+		before := s.lake.Version("change_log_state_shop")
+		s.write()
+		for deadline := time.Now().Add(2 * time.Second); s.lake.Version("change_log_state_shop") == before && time.Now().Before(deadline); {
+			time.Sleep(2 * time.Millisecond)
+		}
+		pause(20)
+		s.kill(stage)
+	}
+	if gate := s.lake.Gate; gate != nil {
+		faults["the catalog and the store are down"] = func(int) { defer gate.Down()(); s.write(); pause(1000) }
+		faults["a commit gets no reply"] = func(int) { gate.LoseReplies.Store(int32(1 + s.random.IntN(4))) }
+	}
 }
 
 // freeze lets a second process take over from one that then wakes. Either may be refused.

@@ -63,6 +63,10 @@ func TestTheManualsExamplesWork(t *testing.T) {
 		text := rig.Read(t, page)
 		for _, example := range blocks(text, "yaml") {
 			path := rig.Write(t, filepath.Join(t.TempDir(), "example.yaml"), example)
+			if strings.Contains(example, "changelog_iceberg") {
+				rig.Start(t, configEnv, rig.LakeBinary(t), "lint", "--skip-env-var-check", path).Succeeds(t)
+				continue
+			}
 			if inProject(t, configEnv, "lint", path).Succeeds(t); strings.Contains(example, "\ntests:") {
 				inProject(t, configEnv, "test", path).Succeeds(t)
 			}
@@ -114,7 +118,7 @@ func TestTheComponentReferenceIsCurrent(t *testing.T) {
 		Config                           field
 	}
 	var all struct{ Inputs, Processors, Outputs []component }
-	require.NoError(t, json.Unmarshal([]byte(inProject(t, nil, "list", "--format", "json-full").Succeeds(t)), &all))
+	require.NoError(t, json.Unmarshal([]byte(rig.Start(t, nil, rig.LakeBinary(t), "list", "--format", "json-full").Succeeds(t)), &all))
 	page := "# Components\n\n`make docs` generates this page from the components' specs.\n"
 	for _, c := range slices.Concat(all.Inputs, all.Processors, all.Outputs) {
 		if regexp.MustCompile(`_changes$|^cdc_|^changelog_|^copy_sql$`).MatchString(c.Name) {

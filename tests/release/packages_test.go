@@ -49,6 +49,7 @@ func TestTheArchivesBinaryRunsTheMainJob(t *testing.T) {
 	program := filepath.Join(dir, "varve-v9.9.9-"+strings.Replace(platform, "/", "-", 1), "varve")
 	require.Contains(t, shell(t, dir, `"$1" --version`, program), "v9.9.9")
 	require.Contains(t, shell(t, dir, `go version -m "$1"`, program), "CGO_ENABLED=0")
+	require.Contains(t, shell(t, dir, `"$1" list`, program), "- changelog_iceberg\n")
 	runsTheMainJob(t, program)
 }
 
@@ -75,6 +76,7 @@ func TestAnotherModuleGetsEveryPluginFromOneImport(t *testing.T) {
 	for _, name := range strings.Fields("postgres_changes sqlserver_changes db2_changes kafka_changes file_changes cdc_net_changes cdc_evolve cdc_expand changelog_sql copy_sql changelog_kafka") {
 		require.Contains(t, listed, "- "+name+"\n")
 	}
+	require.NotRegexp(t, "apache/|aws/", shell(t, dir, "go version -m own"), "it links Iceberg's libraries")
 	pipeline, src := runsTheMainJob(t, program, cfg{"stamp": cfg{}}, cfg{"cdc_evolve": cfg{}})
 	require.Equal(t, []string{"ours", "ours"}, src.Cluster.DB("dst").Rows(t, "SELECT stamp FROM history.t"))
 	src.Run(t, "SELECT pg_drop_replication_slot('varve_shop')")

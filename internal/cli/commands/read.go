@@ -61,7 +61,7 @@ func (p *pipeline) logs() (archives []history.Archive, err error) {
 		}
 	}
 	if archives == nil {
-		return nil, errors.New("this reads a log in SQL tables, and the pipeline has no changelog_sql output")
+		return nil, errors.New("this reads a log in tables, and the pipeline has no changelog_sql output, nor a changelog_iceberg one")
 	}
 	return archives, nil
 }

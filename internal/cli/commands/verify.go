@@ -96,7 +96,7 @@ func verify(c *cli.Context, p *pipeline, typed string, printer *report.Printer) 
 	}
 	switch {
 	case found.tables == 0 && found.aside == nil:
-		return errors.New("there is nothing to verify: the pipeline has stored no table in SQL yet")
+		return errors.New("there is nothing to verify: the pipeline has stored no table in SQL or Iceberg yet")
 	case found.flaws > 0:
 		return fault.Mismatch.Of(fmt.Errorf("flaws in the log: %d, and keys that differ: %d. Either it was edited, or its events were incomplete. "+
 			"If you purge its oldest rows, pass --allow-purged. After `varve resync`, --since-break leaves old flaws out", found.flaws, found.differing))

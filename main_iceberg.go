@@ -1,0 +1,5 @@
+//go:build iceberg
+
+package main
+
+import _ "github.com/varve-cdc/varve/plugins/iceberg"

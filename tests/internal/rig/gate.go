@@ -1,0 +1,71 @@
+package rig
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Gate stands between varve and a lake's catalog and store, to disturb their requests.
+type Gate struct {
+	// LoseReplies is how many changes are to reach the catalog and get no reply.
+	LoseReplies atomic.Int32
+	// Before and After, if set, are called around each change to the catalog. After is not called for one that is refused.
+	Before, After atomic.Pointer[func(*http.Request)]
+	down          atomic.Bool
+}
+
+// Down breaks every request off until up is called.
+func (g *Gate) Down() (up func()) {
+	g.down.Store(true)
+	return func() { g.down.Store(false) }
+}
+
+func tell(hook *atomic.Pointer[func(*http.Request)], r *http.Request) {
+	if call := hook.Load(); call != nil {
+		(*call)(r)
+	}
+}
+
+// before returns the URL by which a server is reached through the gate. The host stays as it is, since S3 signs that.
+func (g *Gate) before(t testing.TB, server string, isCatalog bool) string {
+	target, err := url.Parse(server)
+	require.NoError(t, err)
+	isChange := func(r *http.Request) bool {
+		return isCatalog && (r.Method == http.MethodPost || r.Method == http.MethodDelete)
+	}
+	proxy := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			r.Out.Host = r.In.Host
+		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+		ModifyResponse: func(response *http.Response) error {
+			if !isChange(response.Request) || response.StatusCode >= http.StatusMultipleChoices {
+				return nil
+			}
+			tell(&g.After, response.Request)
+			if g.LoseReplies.Add(-1) >= 0 {
+				return errors.New("the reply is lost")
+			}
+			return nil
+		},
+	}
+	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		if isChange(r) {
+			tell(&g.Before, r)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(gate.Close)
+	return gate.URL
+}
