@@ -3,6 +3,7 @@ package lake
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -192,4 +193,25 @@ func TestTheManualsQueriesRunInClickHouse(t *testing.T) {
 		"1\tpro\t2026-01-07 11:15:00.000000\t\\N\n" +
 		"2\tfree\t2026-01-05 09:30:00.000000\t2026-01-08 16:45:00.000000\n"
 	require.Equal(t, asOf+"\n"+versions+"\n", lake.Peer(t, queries...))
+}
+
+func TestOldSnapshotsExpireAndNoRowGoesWithThem(t *testing.T) {
+	onEachCatalog(t, func(t *testing.T, lake *rig.Lake) {
+		const commits = 55
+		lake.Fields["commit_interval"] = "1ms"
+		pipeline := fromFile(t, lake)
+		file, err := os.OpenFile(pipeline.Input["path"].(string), os.O_APPEND|os.O_WRONLY, 0)
+		require.NoError(t, err)
+		defer file.Close()
+		process := pipeline.Follow(t)
+		for id := range commits {
+			before := lake.Version("change_log_position")
+			fmt.Fprintln(file, insert("t", id))
+			process.Until(t, "it commits", func() bool { return lake.Version("change_log_position") != before })
+		}
+		process.Stop(t)
+		require.Less(t, lake.Describe(t, "t").Snapshots, 40)
+		require.Equal(t, []string{fmt.Sprint(commits)}, lake.Mirror(t, "pyiceberg", rig.SharedPostgres(t)).Rows(t, "SELECT count(DISTINCT id) FROM history.t"))
+		require.Equal(t, 1+commits, strings.Count(lastRows(t, pipeline, "t"), "\n"))
+	})
 }
