@@ -135,16 +135,33 @@ func (s *session) confirm(ctx context.Context) error {
 }
 
 // prepareToDefer decides whether a window that is about to follow s.at may wait in a Deferrer, and returns its Checkpoint.LagsFrom.
-func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, hasEvents bool) (mayDefer bool, lagsFrom int64, err error) {
-	if !s.defers || len(s.keepers) == 1 {
+func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, d *draft) (mayDefer bool, lagsFrom int64, err error) {
+	if !s.defers {
 		return true, 0, nil
 	}
+	if len(s.keepers) == 1 {
+		return s.mayDeferAlone(end, d), 0, nil
+	}
+	hasEvents := slices.ContainsFunc(d.items, func(it item) bool { return it.Event != nil })
 	isAnnouncement := hasEvents && end.Position == s.at.Position
 	if end.Interlude || end.Snapshot != nil || isAnnouncement || s.at.Serial == 0 {
 		return false, 0, s.settle(ctx)
 	}
 	least, err := s.leastSettled()
 	return true, least.Serial, err
+}
+
+// mayDeferAlone is false for the first streamed window after a table's history has begun. If a kill
+// took that beginning back, the history would begin later, and lack the changes in between.
+func (s *session) mayDeferAlone(end Checkpoint, d *draft) bool {
+	if end.Interlude || end.Snapshot != nil {
+		hasPhase := func(it item) bool { return it.Event != nil && it.Event.Phase != "" }
+		s.hasUnsettledStart = s.hasUnsettledStart || d.partOf == "" || slices.ContainsFunc(d.items, hasPhase)
+		return true
+	}
+	mayDefer := !s.hasUnsettledStart
+	s.hasUnsettledStart = false
+	return mayDefer
 }
 
 // lags reports whether all that the keeper lacks of the lead can be read again.

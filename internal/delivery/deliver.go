@@ -33,7 +33,7 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 	end.Interlude = d.interlude
 	end.Replay = nil
 	end.CommitTime = cmp.Or(lastCommitTime(parcels), end.CommitTime)
-	mayDefer, lagsFrom, err := s.prepareToDefer(ctx, end, len(parcels) > 0)
+	mayDefer, lagsFrom, err := s.prepareToDefer(ctx, end, d)
 	if err != nil {
 		return err
 	}

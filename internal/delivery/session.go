@@ -35,6 +35,8 @@ type session struct {
 	confirmed int64
 	// defers means that one of its stores is a Deferrer.
 	defers bool
+	// hasUnsettledStart means that one which is alone may yet lose the beginning of a table's history.
+	hasUnsettledStart bool
 	// progressed means that some window was stored.
 	progressed bool
 	// isRestarting means that it only finishes the window that is on its way.

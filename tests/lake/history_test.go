@@ -142,12 +142,13 @@ func TestInferredColumnsWidenAndRowsArePartitionedByDay(t *testing.T) {
 func TestOddNamesAreKeptOrMadePlain(t *testing.T) {
 	onEachCatalog(t, func(t *testing.T, lake *rig.Lake) {
 		w := newTwins(t, lake)
-		w.play(`CREATE TABLE "Order Items" (id int PRIMARY KEY, "a.b c" int, "Name" text, name text, _file int, commit_timestamp_day int); CREATE TABLE "order items" (id int)`,
-			`INSERT INTO "Order Items" VALUES (1, 2, 'upper', 'lower', 3, 4); INSERT INTO "order items" VALUES (5)`)
+		w.play(`CREATE TABLE "Order Items" (id int PRIMARY KEY, "a.b c" int, "Name" text, name text, _file int, commit_timestamp_day int,
+			"a b" int, a_x20b int, tags text[], "tags.element" int); CREATE TABLE "order items" (id int)`,
+			`INSERT INTO "Order Items" VALUES (1, 2, 'upper', 'lower', 3, 4, 5, 6, '{}', 7); INSERT INTO "order items" VALUES (5)`)
 		mirror := lake.Mirror(t, "pyiceberg", w.src.Cluster)
 		table := map[bool]string{false: `"Order Items"`, true: "order_items"}[lake.Gate != nil]
 		require.Equal(t, []string{"2|upper|3|4"}, mirror.Rows(t, `SELECT "a.b c", "Name", _file_source, commit_timestamp_day_source FROM history.`+table))
-		require.Contains(t, lastRows(t, w.toLake, "Order Items"), "1,2,upper,lower,3,4")
+		require.Contains(t, lastRows(t, w.toLake, "Order Items"), "1,2,upper,lower,3,4,5,6,[],7")
 		w.toLake.Command(t, "verify").Succeeds(t)
 	})
 }

@@ -104,6 +104,8 @@ func TestALakeHoldsUpNoOtherOutputAndTheSourceKeepsWhatItLacks(t *testing.T) {
 	for id := 2; id < 10; id++ {
 		write(id)
 	}
+	w.src.Run(t, "CREATE TABLE made_meanwhile (id int)")
+	write(10)
 	process.Says(t, "Will try again")
 	time.Sleep(time.Second) // A confirmation would be on its way.
 	require.Equal(t, []string{"t"}, w.src.Rows(t, "SELECT confirmed_flush_lsn <= '"+lacked+"' FROM pg_replication_slots WHERE slot_name = 'varve_shop'"))
@@ -149,4 +151,57 @@ func TestAResyncReachesARunningPipelineAndRemoveEndsIt(t *testing.T) {
 	pipeline.Command(t, "status").Succeeds(t)
 	pipeline.Command(t, "remove", "--yes").Succeeds(t)
 	require.Equal(t, 2, strings.Count(pipeline.Command(t, "history", "t").Succeeds(t), "INSERT"))
+}
+
+// The proxy fails between a commit's decision and its steps, when a 404 must not pass for a dropped table.
+func TestAProxysErrorPagesAreWaitedOut(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int32{http.StatusNotFound, http.StatusTooManyRequests, http.StatusBadGateway} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			t.Parallel()
+			lake := rig.NewServerLake(t)
+			lake.Fields["commit_interval"] = "1h"
+			fail := sync.OnceFunc(func() { lake.Gate.Status.Store(status) })
+			lake.Gate.After.Store(new(func(r *http.Request) {
+				if strings.HasSuffix(r.URL.Path, "change_log_state_shop_eu") {
+					fail()
+				}
+			}))
+			pipeline := fromFile(t, lake, insert("t", 1))
+			pipeline.Input["name"] = "shop-eu"
+			process := pipeline.Command(t, "run")
+			process.Says(t, fmt.Sprint("answers ", status))
+			lake.Gate.Status.Store(0)
+			process.Succeeds(t)
+			require.Equal(t, "id\n1\n", lastRows(t, pipeline, "t"))
+			pipeline.Input["name"] = "shop_eu"
+			pipeline.Refused(t, "shop-eu", "V106")
+		})
+	}
+}
+
+func TestAKillSoonAfterTheFirstSnapshotLosesNoChange(t *testing.T) {
+	t.Parallel()
+	lake, src := rig.NewFolderLake(t), rig.SharedPostgres(t).DB("src")
+	lake.Fields["commit_interval"] = "1h"
+	src.Run(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+	pipeline := lake.From(t, src)
+	process := pipeline.Follow(t)
+	process.Says(t, "Snapshot of public.t read")
+	src.Run(t, "INSERT INTO t VALUES (2); DELETE FROM t WHERE id = 2")
+	process.Until(t, "it commits", func() bool { return lake.Version("change_log_position") != "" })
+	require.Contains(t, pipeline.Command(t, "status").Succeeds(t), "Running. Its outputs store no report")
+	process.Kill()
+	pipeline.Run(t)
+	require.Contains(t, pipeline.Command(t, "history", "t").Succeeds(t), "DELETE")
+}
+
+func TestAReplicationThatStartsAgainSetsItsPositionBack(t *testing.T) {
+	t.Parallel()
+	lake := rig.NewFolderLake(t)
+	fromFile(t, lake, insert("t", 1)).Run(t)
+	fromFile(t, lake, insert("t", 1), insert("t", 2)).Run(t)
+	rig.Rows(t, rig.SQLite{Path: lake.Fields["warehouse"].(string) + "/catalog.db"}, "DELETE FROM iceberg_tables WHERE table_name <> 'change_log_position'")
+	fromFile(t, lake, insert("t", 1)).Run(t)
+	require.Equal(t, 1, lake.Mirror(t, "pyiceberg", rig.SharedPostgres(t)).Int(t, "SELECT complete_through FROM history.change_log_position"))
 }

@@ -1,10 +1,14 @@
 package lake
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -125,4 +129,31 @@ func TestATableWithSuchAValueCanBeSetAside(t *testing.T) {
 	src.Run(t, "INSERT INTO good VALUES (1), (2); BEGIN; INSERT INTO good VALUES (3); INSERT INTO bad VALUES ('infinity'); COMMIT; INSERT INTO good VALUES (4)")
 	require.Contains(t, pipeline.Run(t), "Setting public.bad aside")
 	require.Equal(t, []string{"1|1", "2|2", "3|3", "4|4"}, lake.Mirror(t, "pyiceberg", src.Cluster).Rows(t, "SELECT sequence, id FROM history.good ORDER BY 1"))
+}
+
+// A mock in front of SeaweedFS gives a token for the right credential, and lets only that token pass.
+func TestALoginReachesTheCatalog(t *testing.T) {
+	t.Parallel()
+	lake := rig.NewServerLake(t)
+	server, err := url.Parse(lake.Direct["catalog"].(string))
+	require.NoError(t, err)
+	catalog := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, secret, _ := r.BasicAuth()
+		switch {
+		case r.URL.Path == "/login" && cmp.Or(secret, r.FormValue("client_secret")) == "s3cret":
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"access_token":"granted","token_type":"Bearer","expires_in":3600}`)
+		case r.Header.Get("Authorization") == "Bearer granted":
+			r.Header.Del("Authorization")
+			httputil.NewSingleHostReverseProxy(server).ServeHTTP(w, r)
+		default:
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer catalog.Close()
+	lake.Fields["catalog"] = catalog.URL
+	maps.Copy(lake.Fields["properties"].(cfg), cfg{"credential": "varve:s3cret", "oauth2-server-uri": catalog.URL + "/login"})
+	pipeline := fromFile(t, lake, insert("t", 1))
+	pipeline.Run(t)
+	require.Equal(t, "id\n1\n", lastRows(t, pipeline, "t"))
 }

@@ -25,10 +25,20 @@ type condition struct {
 	hasParts  bool
 	hasStored bool
 	isRemoved bool
+	// keepsNoReports means that no report is to be expected of a process, since its outputs have no place for one.
+	keepsNoReports bool
 	// unreachable is why a target cannot be read, and obstacle what else status has found wrong.
 	unreachable, obstacle string
 	// caveats are what keeps a replication that runs from being well.
 	caveats []string
+}
+
+func (p *pipeline) keepsNoReports() bool {
+	isDiarist := func(t delivery.Target) bool {
+		_, keepsDiary := t.(delivery.Diarist)
+		return keepsDiary
+	}
+	return len(p.targets()) > 0 && !slices.ContainsFunc(p.targets(), isDiarist)
 }
 
 // readReports takes each process's newest from the targets. describeOutputs reports one that cannot be read.
@@ -90,6 +100,8 @@ func (c *condition) sentence() (text string, isWell bool) {
 		return c.describeActive(active)
 	case c.unreachable != "":
 		return "The target cannot be read: " + c.unreachable, false
+	case c.isRead && c.keepsNoReports:
+		return "Running. Its outputs store no report of its health, which /ready and the metrics have", len(c.caveats) == 0 && c.obstacle == ""
 	case c.isRead:
 		return "Running, but it has not reported lately: it is just starting, is frozen, is held up by a long write, or cannot reach the target", false
 	case hasStopped:

@@ -51,7 +51,7 @@ func statusCommand() command {
 func (p *pipeline) status(ctx context.Context) (items [][2]string, isWell bool) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	c := &condition{}
+	c := &condition{keepsNoReports: p.keepsNoReports()}
 	_, c.hasParts = p.origin.(delivery.Parted)
 	details := p.inspect(ctx, c)
 	sentence, isWell := c.sentence()

@@ -101,24 +101,6 @@ func (l *Lake) properties() iceberg.Properties {
 	return properties
 }
 
-func (l *Lake) openREST(ctx context.Context) error {
-	properties := l.properties()
-	properties["type"] = "rest"
-	properties["uri"] = l.Catalog
-	// The catalog keeps this context, to renew its token.
-	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, cancel)()
-	opened, err := catalog.Load(lasting, catalogName, properties)
-	if err != nil {
-		return err
-	}
-	l.catalog = opened
-	if closer, needsClosing := opened.(io.Closer); needsClosing {
-		l.closers = append(l.closers, closer)
-	}
-	return nil
-}
-
 func (l *Lake) openFile(write bool) error {
 	if _, err := os.Stat(l.file); !write && errors.Is(err, os.ErrNotExist) {
 		return ErrNoCatalog

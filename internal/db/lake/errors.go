@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"gocloud.dev/gcerrors"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -97,7 +98,7 @@ func explainFiles(err error) error {
 		return fault.Unwritable.Of(fmt.Errorf("cannot use the catalog's file: %w. It must be a SQLite file that can be written, or be missing", err))
 	case errors.Is(err, syscall.ENOSPC):
 		return fault.Unwritable.Of(fmt.Errorf("the warehouse's disk is full: %w. Make room and start again; nothing is lost", err))
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist), gcerrors.Code(err) == gcerrors.NotFound:
 		return fault.DamagedState.Of(fmt.Errorf("a file of the warehouse is missing: %w. Put it back; Iceberg's paths are absolute, so a warehouse cannot be moved", err))
 	case errors.As(err, new(*fs.PathError)):
 		return fault.Unwritable.Of(fmt.Errorf("%w. The catalog and the warehouse need folders that can be written", err))

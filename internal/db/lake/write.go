@@ -17,7 +17,7 @@ import (
 const (
 	batchRows  = 8192
 	batchBytes = 4 << 20
-	// openDays bounds the partitions that are written at once, each of which takes memory.
+	// Each partition that is being written takes memory. So only openDays are, and only while they have less than batchBytes.
 	openDays = 4
 )
 
@@ -29,7 +29,8 @@ var errEnough = errors.New("no more rows are wanted")
 // batch is rows of one day.
 type batch struct {
 	arrow.RecordBatch
-	day int64
+	day  int64
+	size int
 }
 
 // Write puts rows, which have a cell for each of the Columns, into new files. Those are no part of the table yet.
@@ -43,9 +44,13 @@ func (t *Table) Write(ctx context.Context, rows Rows) (files []File, err error) 
 	ahead, readErr, hasMore := next()
 	someDays := func(yield func(arrow.RecordBatch, error) bool) {
 		days := map[int64]bool{}
-		for hasMore && readErr == nil {
+		for size := 0; hasMore && readErr == nil; {
+			if !days[ahead.day] && (len(days) == openDays || size >= batchBytes) {
+				return
+			}
 			days[ahead.day] = true
-			if len(days) > openDays || !yield(ahead.RecordBatch, nil) {
+			size += ahead.size
+			if !yield(ahead.RecordBatch, nil) {
 				return
 			}
 			ahead, readErr, hasMore = next()
@@ -83,7 +88,7 @@ func (t *Table) batchesOf(schema *arrow.Schema, rows Rows) iter.Seq2[batch, erro
 				rowDay = row[timeAt].Int() / microsecondsPerDay
 			}
 			if count > 0 && (rowDay != day || count == batchRows || size >= batchBytes) {
-				if !yield(batch{builder.NewRecordBatch(), day}, nil) {
+				if !yield(batch{builder.NewRecordBatch(), day, size}, nil) {
 					return errEnough
 				}
 				count, size = 0, 0
@@ -101,7 +106,7 @@ func (t *Table) batchesOf(schema *arrow.Schema, rows Rows) iter.Seq2[batch, erro
 		case err != nil:
 			yield(batch{}, err)
 		case count > 0:
-			yield(batch{builder.NewRecordBatch(), day}, nil)
+			yield(batch{builder.NewRecordBatch(), day, size}, nil)
 		}
 	}
 }

@@ -26,7 +26,7 @@ var (
 )
 
 // announce tells readers through which transaction all tables are complete. It follows a commit's last step.
-func (h home) announce(ctx context.Context, serial int64, positions []target.Position) error {
+func (h home) announce(ctx context.Context, stateUUID string, serial int64, positions []target.Position) error {
 	if len(positions) == 0 {
 		return nil
 	}
@@ -34,8 +34,8 @@ func (h home) announce(ctx context.Context, serial int64, positions []target.Pos
 	if err != nil {
 		return err
 	}
-	// This keeps a writer that has been overtaken from setting the position back.
-	property := propertySerial + "." + h.replication
+	// This keeps a writer that has been overtaken from setting the position back. A new state table counts anew.
+	property := propertySerial + "." + stateUUID
 	announced, _ := strconv.ParseInt(t.Properties()[property], 10, 64)
 	if announced > serial {
 		return nil

@@ -28,6 +28,8 @@ type buffer struct {
 	running sync.WaitGroup
 	// last is the last state that was committed, without its contents. It belongs to the goroutine.
 	last state
+	// stateUUID is that of the table which holds it.
+	stateUUID string
 
 	mu sync.Mutex
 	// changes counts those to the draft. cutAt is how many are in commits that have begun, and settledAt in those that have ended.
@@ -82,14 +84,21 @@ func (b *buffer) recover(ctx context.Context, h home, d dialect) error {
 	if err != nil {
 		return err
 	}
+	b.others = map[string]string{}
+	for name := range names {
+		if b.named[canonical(name)] == nil {
+			b.others[canonical(name)] = name
+		}
+	}
 	positions, err := target.Positions(ctx, b.records)
 	if err != nil {
 		return err
 	}
 	b.last = state{Serial: stored.Serial, Token: stored.Token}
+	b.stateUUID = table.UUID()
 	b.requests = table.Properties()
 	b.settled = checkpointsOf(positions)
-	return h.announce(ctx, stored.Serial, positions)
+	return h.announce(ctx, b.stateUUID, stored.Serial, positions)
 }
 
 func checkpointsOf(positions []target.Position) map[string]delivery.Checkpoint {

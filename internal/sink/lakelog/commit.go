@@ -90,7 +90,7 @@ func (b *buffer) commit(ctx context.Context) error {
 		func() error { return b.stage(ctx, c) },
 		func() error { return b.decide(ctx, c.follows, &c.state, c.served) },
 		func() error { return b.publish(ctx, &c.state, false) },
-		func() error { return b.announce(ctx, c.Serial, c.positions) },
+		func() error { return b.announce(ctx, b.stateUUID, c.Serial, c.positions) },
 	} {
 		err := b.persist(ctx, stage)
 		if errors.Is(err, errOvertaken) {
@@ -120,7 +120,7 @@ func (b *buffer) begin(ctx context.Context) (c *commit, err error) {
 			return
 		}
 		c = &commit{follows: b.last.Token, spool: b.spool, served: slices.Collect(maps.Keys(b.served)), changes: b.changes}
-		c.state = state{Serial: b.last.Serial + 1, Token: rand.Text(), LastID: b.lastID}
+		c.state = state{Replication: b.replication, Serial: b.last.Serial + 1, Token: rand.Text(), LastID: b.lastID}
 		c.Tables, c.touched = b.cut()
 		c.Steps = make([]*step, len(c.touched))
 		b.spool = &spool{}

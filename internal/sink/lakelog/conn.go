@@ -53,7 +53,8 @@ func (c *conn) Close() {
 // Beside is for views, of which a lake has none.
 func (c *conn) Beside(string) sqldb.Conn { return c }
 
-// Tables asks the catalog about one name that the draft lacks. A table there of this replication's is one that the draft has renamed or dropped.
+// Tables asks the catalog only about a name that was another's at the start, so that DDL need not wait for it.
+// One that is taken later shows when the table is staged.
 func (c *conn) Tables(ctx context.Context, only string) (map[string]bool, error) {
 	if isRecords(only) {
 		return c.Conn.Tables(ctx, only)
@@ -68,7 +69,11 @@ func (c *conn) Tables(ctx context.Context, only string) (map[string]bool, error)
 	if c.draft.named[canonical(only)] != nil {
 		return map[string]bool{canonical(only): true}, nil
 	}
-	found, err := c.draft.lake.Load(ctx, only)
+	other := c.draft.others[canonical(only)]
+	if other == "" {
+		return tables, nil
+	}
+	found, err := c.draft.lake.Load(ctx, other)
 	if found != nil && !c.draft.owns(found) {
 		tables[canonical(only)] = isVarves(found)
 	}

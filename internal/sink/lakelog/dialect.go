@@ -1,8 +1,10 @@
 package lakelog
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/varve-cdc/varve/internal/db/lake"
 	"github.com/varve-cdc/varve/internal/db/sqldb"
@@ -17,8 +19,24 @@ type dialect struct {
 	fallsBackToText bool
 }
 
-// canonical ignores case, as most engines do, and as SQLite does.
-func canonical(name string) string { return strings.ToLower(name) }
+// canonical ignores case, as most engines do. It also equates what the library does: a name
+// and its spelling in Parquet, such as "a b" and a_x20b, and a list's name and its elements'.
+func canonical(name string) string {
+	var spelled strings.Builder
+	for i, r := range strings.TrimSuffix(strings.ToLower(name), ".element") {
+		switch {
+		case i == 0 && unicode.IsDigit(r):
+			spelled.WriteString("_" + string(r))
+		case r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r):
+			spelled.WriteRune(r)
+		default:
+			fmt.Fprintf(&spelled, "_x%x", r)
+		}
+	}
+	return spelled.String()
+}
+
+func (dialect) Canonical(name string) string { return canonical(name) }
 
 var reserved = []string{lake.DayPartition, "_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number"}
 

@@ -54,6 +54,13 @@ type drafted struct {
 	chunks      []chunk
 }
 
+func (t drafted) spooled() (bytes int) {
+	for _, c := range t.chunks {
+		bytes += c.length
+	}
+	return bytes
+}
+
 // draft is a replication's log as the writer sees it: its records in a SQLite database in memory, and its tables.
 type draft struct {
 	home
@@ -63,6 +70,8 @@ type draft struct {
 	// tables holds them by their IDs, and named by their canonical names.
 	tables map[int]*drafted
 	named  map[string]*drafted
+	// others holds the names that the lake's other tables had at the start, by their canonical ones.
+	others map[string]string
 	lastID int
 	spool  *spool
 }

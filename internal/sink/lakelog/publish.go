@@ -2,9 +2,11 @@ package lakelog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/varve-cdc/varve/internal/db/lake"
+	"github.com/varve-cdc/varve/internal/fault"
 )
 
 // publish takes the steps of a state that is stored, as far as no one has. isLate means that their files may have been cleaned up since.
@@ -32,15 +34,28 @@ func (h home) fill(ctx context.Context, s *step, serial int64, isLate bool) erro
 		return nil
 	}
 	t, err := h.lake.Load(ctx, s.From)
-	if err != nil || !s.isAwaitedBy(t, serial) {
+	if err != nil {
 		return err
+	}
+	if t == nil && !isLate && s.From == s.To {
+		// The source is not told of these rows before a new start has looked again.
+		return outdated(errors.New("it is gone"))
+	}
+	if !s.isAwaitedBy(t, serial) {
+		return nil
 	}
 	if _, err := h.keyedColumns(t, s.Columns); err != nil {
 		return err
 	}
 	t, err = t.WithColumns(withoutKeys(s.Columns))
-	if err == nil && isLate {
+	if err != nil {
+		return err
+	}
+	if isLate {
 		err = t.CheckFiles(ctx, s.Files)
+	}
+	if fault.CodeOf(err) == fault.DamagedState {
+		return fmt.Errorf("%w. If it was removed as an orphan, rename this table to keep its rows, and run `varve resync CONFIG`", err)
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,8 +13,12 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
-// atOnce is how many tables are worked on side by side.
-const atOnce = 4
+const (
+	// atOnce is how many tables are worked on side by side.
+	atOnce = 4
+	// Those with more than smallTable bytes to write take turns, since each takes some 100 MiB for that.
+	smallTable = 2 << 20
+)
 
 // inParallel calls work with each number below count, and returns the first error.
 func inParallel(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
@@ -36,10 +41,16 @@ func (h home) stage(ctx context.Context, c *commit) error {
 	for _, t := range c.touched {
 		vacated[t.stored] = true
 	}
+	var turn sync.Mutex
 	err := inParallel(ctx, len(c.touched), func(ctx context.Context, i int) (err error) {
-		if c.Steps[i] == nil {
-			c.Steps[i], err = h.stageTable(ctx, c.touched[i], c.spool, vacated)
+		if c.Steps[i] != nil {
+			return nil
 		}
+		if c.touched[i].spooled() > smallTable {
+			turn.Lock()
+			defer turn.Unlock()
+		}
+		c.Steps[i], err = h.stageTable(ctx, c.touched[i], c.spool, vacated)
 		return err
 	})
 	if err == nil || fault.IsTransient(err) && !errors.As(err, &outdatedError{}) {

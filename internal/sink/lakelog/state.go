@@ -16,6 +16,7 @@ import (
 
 // state is what the state table holds, in its one row. Its JSON is a stored format.
 type state struct {
+	Replication string `json:"replication"`
 	// Serial counts the commits, and Token tells this one from any other.
 	Serial int64  `json:"serial"`
 	Token  string `json:"token"`
@@ -73,6 +74,10 @@ func (h home) readState(ctx context.Context, t *lake.Table) (*state, error) {
 	}
 	if err != nil {
 		return nil, fault.DamagedState.Of(fmt.Errorf("varve's state in %s is damaged: %w. Roll it back to the last snapshot that varve made", h.lake.Qualify(t.Name), err))
+	}
+	if stored.Serial > 0 && stored.Replication != h.replication {
+		return nil, fault.NameInUse.Of(fmt.Errorf("%s belongs to the replication %q, whose name is spelled alike here. Choose another name or namespace",
+			h.lake.Qualify(t.Name), stored.Replication))
 	}
 	return stored, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/fault"
+	"github.com/varve-cdc/varve/internal/logformat"
 	"github.com/varve-cdc/varve/internal/sink/changelog"
 )
 
@@ -30,7 +31,11 @@ func (s *store) Load(ctx context.Context) (stored delivery.Stored, err error) {
 		if err != nil {
 			return stored, err
 		}
-		log := changelog.Target{Database: s.buffer.database, Options: changelog.Options{Roles: s.target.Roles, SkipsCommits: true}, Log: s.target.Log}
+		options := changelog.Options{Roles: s.target.Roles, SkipsCommits: true}
+		if s.target.Address.IsREST() {
+			options.RunID = logformat.PlainName(s.replication.Name) // It names the DDL table.
+		}
+		log := changelog.Target{Database: s.buffer.database, Options: options, Log: s.target.Log}
 		s.writer = log.Store(s.replication)
 	}
 	err = s.buffer.use(func() (err error) {

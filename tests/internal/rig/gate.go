@@ -18,7 +18,9 @@ type Gate struct {
 	LoseReplies atomic.Int32
 	// Before and After, if set, are called around each change to the catalog. After is not called for one that is refused.
 	Before, After atomic.Pointer[func(*http.Request)]
-	down          atomic.Bool
+	// Status, unless zero, is the answer to every request, with a page of HTML as a proxy's.
+	Status atomic.Int32
+	down   atomic.Bool
 }
 
 // Down breaks every request off until up is called.
@@ -60,6 +62,11 @@ func (g *Gate) before(t testing.TB, server string, isCatalog bool) string {
 	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if g.down.Load() {
 			panic(http.ErrAbortHandler)
+		}
+		if status := int(g.Status.Load()); status != 0 && isCatalog {
+			w.WriteHeader(status)
+			_, _ = w.Write([]byte("<html>Sorry</html>"))
+			return
 		}
 		if isChange(r) {
 			tell(&g.Before, r)
