@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	_ "time/tzdata" // A container or Windows may lack the zones.
@@ -20,7 +21,12 @@ import (
 // The linker sets these in a release.
 var version, built = "dev", "unknown"
 
+// ballast is never touched, and so takes no memory itself. Without it the heap of a pipeline that has
+// caught up is so small that it is collected several times a second, which delays changes.
+var ballast = make([]byte, 16<<20)
+
 func main() {
+	defer runtime.KeepAlive(ballast)
 	if info, ok := debug.ReadBuildInfo(); ok && version == "dev" && info.Main.Version != "(devel)" {
 		version = info.Main.Version // `go install` records it.
 	}
