@@ -35,7 +35,7 @@ func (c *config) beginReading(ctx context.Context, snapshot string) (*reader, er
 		sql += "SET TRANSACTION SNAPSHOT " + pgclient.Literal(snapshot) + "; "
 	}
 	return c.openReader(ctx, func(conn catalog) ([][]string, error) {
-		return conn.Rows(ctx, sql+conn.PinLocally()+"SELECT pid, virtualtransaction, NULL FROM pg_locks WHERE pid = pg_backend_pid()")
+		return conn.Rows(ctx, sql+conn.PinSQL("SET LOCAL")+"SELECT pid, virtualtransaction, NULL FROM pg_locks WHERE pid = pg_backend_pid()")
 	})
 }
 

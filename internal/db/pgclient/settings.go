@@ -33,7 +33,9 @@ func Assignment(name, value string) string {
 	return name + " = " + Literal(value)
 }
 
-func (c Conn) pinSQL(verb string) string {
+// PinSQL returns the statements that pin the settings, with the verb SET or SET LOCAL.
+// Behind a pooler, a session's would be lost to us and left to other clients.
+func (c Conn) PinSQL(verb string) string {
 	settings := maps.Clone(TextSettings)
 	maps.Copy(settings, sessionSettings)
 	if c.Version() >= 14 {
@@ -49,17 +51,13 @@ func (c Conn) pinSQL(verb string) string {
 	return sql.String()
 }
 
-// PinLocally returns the statements that pin the settings for one transaction.
-// Behind a pooler, a session's would be lost to us and left to other clients.
-func (c Conn) PinLocally() string { return c.pinSQL("SET LOCAL") }
-
 // ConnectPinned opens a connection whose settings are pinned for the session.
 func ConnectPinned(ctx context.Context, config *pgconn.Config) (Conn, error) {
 	conn, err := Connect(ctx, config)
 	if err != nil {
 		return conn, err
 	}
-	if err := conn.Run(ctx, conn.pinSQL("SET")); err != nil {
+	if err := conn.Run(ctx, conn.PinSQL("SET")); err != nil {
 		conn.Release()
 		return Conn{}, err
 	}

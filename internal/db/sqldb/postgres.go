@@ -92,7 +92,7 @@ type postgresConn struct {
 	schema string
 	// begin is sent ahead of the transaction's first statement, saving a round trip.
 	begin string
-	// pins sets the settings of each transaction.
+	// pins sets the settings of each transaction, if they are not the session's.
 	pins string
 	// kept holds the tables whose shape the transaction has made sure of.
 	kept map[string]bool
@@ -105,17 +105,35 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 	}
 	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}}
 	c.standard.conn = c
-	c.pins = pg.PinLocally()
-	// The source is told what is committed here, so a commit must be durable.
-	durability, err := pg.Value(ctx, "SHOW synchronous_commit")
-	if err != nil {
+	if err := c.pin(ctx); err != nil {
 		pg.Release()
 		return nil, err
 	}
-	if durability == "off" {
-		c.pins += "SET LOCAL synchronous_commit = on;"
-	}
 	return c, nil
+}
+
+// pin fixes the settings once for the session or, behind a pooler, prepares to for each transaction.
+func (c *postgresConn) pin(ctx context.Context) error {
+	found, err := c.pg.Rows(ctx, "SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_setting('synchronous_commit')")
+	if err != nil {
+		return err
+	}
+	// A pooler has no one process to name when a client connects, and makes a number up.
+	isDirect := found[0][0] == fmt.Sprint(c.pg.PID())
+	verb := "SET LOCAL"
+	if isDirect {
+		verb = "SET"
+	}
+	pins := c.pg.PinSQL(verb)
+	// The source is told what is committed here, so a commit must be durable.
+	if found[0][1] == "off" {
+		pins += verb + " synchronous_commit = on;"
+	}
+	if isDirect {
+		return c.pg.Run(ctx, pins)
+	}
+	c.pins = pins
+	return nil
 }
 
 func (c *postgresConn) Name(table string) string { return pgclient.Ident(c.schema, table) }
@@ -153,8 +171,7 @@ func (c *postgresConn) CommitIfOne(ctx context.Context, sql string, args ...Arg)
 		return false, err
 	}
 	var batch pgconn.Batch
-	const forTheServersLog = " -- Division by zero means that another writer came first."
-	batch.ExecParams("WITH changed AS ("+sql+" RETURNING 1) SELECT 1 / (count(*) = 1)::int FROM changed"+forTheServersLog, paramsOf(args), nil, nil, nil)
+	batch.ExecParams(failingUnlessOne(sql), paramsOf(args), nil, nil, nil)
 	batch.ExecParams("COMMIT", nil, nil, nil, nil)
 	results, err := c.pg.ExecBatch(ctx, &batch).ReadAll()
 	err = pgclient.Explain(err)
@@ -163,6 +180,11 @@ func (c *postgresConn) CommitIfOne(ctx context.Context, sql string, args ...Arg)
 		return false, nil
 	}
 	return err == nil, explainPostgres(err)
+}
+
+func failingUnlessOne(sql string) string {
+	const forTheServersLog = " /* Division by zero means that another writer came first. */"
+	return "WITH changed AS (" + sql + " RETURNING 1) SELECT 1 / (count(*) = 1)::int FROM changed" + forTheServersLog
 }
 
 func (c *postgresConn) Close() { c.pg.Release() }

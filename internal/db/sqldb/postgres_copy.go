@@ -36,22 +36,33 @@ func (c *postgresConn) Load(ctx context.Context, table string, columns []sqlshap
 }
 
 func (c *postgresConn) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
-	copies := make([]*copying, len(all))
-	for i, in := range all {
-		copies[i] = &copying{Insertion: in, index: i}
-	}
+	copies := copiesOf(all)
 	failed, err = c.choosePackers(ctx, copies)
 	for err == nil && len(copies) > 0 {
-		failed, err = c.copyAll(ctx, copies)
+		failed, err = c.copyAll(ctx, copies, "")
 		copies = restAsText(copies)
 	}
 	return failed, explainPostgres(pgclient.Explain(err))
 }
 
+func copiesOf(all []Insertion) []*copying {
+	copies := make([]*copying, len(all))
+	for i, in := range all {
+		copies[i] = &copying{Insertion: in, index: i}
+	}
+	return copies
+}
+
+// LoadAndCommit implements Hurrier. All is in one query, so that no failure can leave the commit to run by itself.
+func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, sql string) error {
+	_, err := c.copyAll(ctx, copiesOf(all), failingUnlessOne(sql)+";COMMIT")
+	return explainPostgres(pgclient.Explain(err))
+}
+
 // copyAll sends every COPY and its rows without waiting for an answer, since a
 // window that touches many tables would spend its time on round trips. pgconn
 // cannot do that. After an error the server skips the rest.
-func (c *postgresConn) copyAll(ctx context.Context, copies []*copying) (failed int, err error) {
+func (c *postgresConn) copyAll(ctx context.Context, copies []*copying, then string) (failed int, err error) {
 	var sql strings.Builder
 	sql.WriteString(c.takeBegin())
 	for _, in := range copies {
@@ -65,7 +76,7 @@ func (c *postgresConn) copyAll(ctx context.Context, copies []*copying) (failed i
 		}
 		sql.WriteString(";")
 	}
-	query, err := (&pgproto3.Query{String: sql.String()}).Encode(nil)
+	query, err := (&pgproto3.Query{String: sql.String() + then}).Encode(nil)
 	if err != nil {
 		return 0, err
 	}

@@ -177,6 +177,12 @@ type Conn interface {
 	DropIndex(ctx context.Context, table string, index sqlshape.Index) error
 }
 
+// Hurrier is a Conn that can load rows and commit in one round trip.
+type Hurrier interface {
+	// LoadAndCommit is LoadAll and then CommitIfOne, of a statement without arguments. Its error does not tell which has failed.
+	LoadAndCommit(ctx context.Context, all []Insertion, sql string) error
+}
+
 // Retyping is a column's change of storage type. From and To are the types
 // that the stored values stand for, before and after.
 type Retyping struct {

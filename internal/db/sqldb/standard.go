@@ -228,10 +228,15 @@ func Exists(ctx context.Context, conn Conn, table, condition string, args ...Arg
 type Statement struct {
 	Dialect Dialect
 	Args    []Arg
+	// IsInline means that values are spelled out, and that there are no Args.
+	IsInline bool
 }
 
 // Add takes an argument and returns its placeholder.
 func (s *Statement) Add(a Arg) string {
+	if s.IsInline {
+		return s.Dialect.Literal(a.Type, a.Value)
+	}
 	marker, takes := s.Dialect.marker(s.Dialect.Param(len(s.Args)+1), a)
 	if takes {
 		s.Args = append(s.Args, a)

@@ -93,6 +93,7 @@ func (w *Writer) openMetadata(ctx context.Context) error {
 	if err := w.session.Ensure(ctx, descriptionLayout, commitLayout, ddlLayout(w.counters.RunID)); err != nil {
 		return err
 	}
+	w.commitTable = commitLayout.In(w.session.Conn)
 	return w.describeTypes(ctx)
 }
 
@@ -168,10 +169,11 @@ func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
 		return nil, nil
 	}
 	conn := w.session.Conn
-	t := commitLayout.In(conn)
-	rows := sqldb.Rows{Count: len(w.commits), Fill: func(i int, values []event.Value) {
+	t := w.commitTable
+	commits := w.commits // The rows may be asked for after the window has been cleared.
+	rows := sqldb.Rows{Count: len(commits), Fill: func(i int, values []event.Value) {
 		// Deleting by key asks for the first two only.
-		copy(values, logformat.CommitRecord(w.counters.RunID, w.commits[i]).Values)
+		copy(values, logformat.CommitRecord(w.counters.RunID, commits[i]).Values)
 	}}
 	// Parts that share a transaction each come across it.
 	if w.session.Part != "" {

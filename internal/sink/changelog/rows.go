@@ -139,11 +139,11 @@ func (w *Writer) backUpKept(ctx context.Context, h *history, column string, kept
 }
 
 func (w *Writer) flush(ctx context.Context, h *history) error {
-	return w.flushAll(ctx, []*history{h}, nil)
+	return w.flushAll(ctx, []*history{h}, nil, false)
 }
 
-// flushAll writes the rows that wait for the histories' logs, and then more.
-func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqldb.Insertion) error {
+// flushAll writes the rows that wait for the histories' logs, and then more. isLast means that the window does nothing else to any log.
+func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqldb.Insertion, isLast bool) error {
 	var loads []sqldb.Insertion
 	var logs []*logformat.Log
 	var firsts []*event.Event
@@ -163,7 +163,11 @@ func (w *Writer) flushAll(ctx context.Context, histories []*history, more []sqld
 		}
 		w.countPending(h)
 	}
-	failed, err := w.session.Conn.LoadAll(ctx, append(loads, more...))
+	loads = append(loads, more...)
+	if isLast && w.session.Postpone(loads) {
+		return nil
+	}
+	failed, err := w.session.Conn.LoadAll(ctx, loads)
 	if err != nil && failed < len(logs) {
 		w.failed = logs[failed]
 		err = fmt.Errorf("cannot write %s, from the %s on: %w", w.session.Database.Qualify(w.failed.Name), firsts[failed].Describe(), err)

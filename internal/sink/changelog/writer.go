@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-cdc/varve/internal/fault"
 
+	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/logformat"
@@ -55,6 +56,8 @@ type Writer struct {
 	// outdated holds the histories whose functions an earlier release made.
 	outdated []*history
 	views    *views.Keeper
+	// commitTable is the table of commit times, as the dialect has it.
+	commitTable sqldb.Table
 	window
 }
 
@@ -212,7 +215,8 @@ func (w *Writer) finishWindow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := w.flushAll(ctx, w.waiting, commits); err != nil {
+	isPlain := len(w.changed) == 0 && w.run == nil && !w.options.Seals
+	if err := w.flushAll(ctx, w.waiting, commits, isPlain); err != nil {
 		return err
 	}
 	if err := w.storeVersions(ctx); err != nil {

@@ -178,32 +178,6 @@ func Damaged(err error) error {
 	return fault.DamagedState.Of(fmt.Errorf("varve's state in %s or %s is damaged: %w. Restore the target from a backup", PositionTable, StateTable, err))
 }
 
-// commitAt sets the position and commits, if the position is still the one with the token follows.
-func (s State) commitAt(ctx context.Context, follows string, end delivery.Checkpoint, counters string) error {
-	t := positionLayout.In(s.Conn)
-	values := []event.Value{event.Int(FormatVersion), event.Text(end.Token), event.Text(end.Position),
-		event.Int(end.CompleteThrough), event.Text(event.Marshal(end)), event.Text(counters)}
-	if follows == "" {
-		if err := s.Conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf([][]event.Value{s.OwnerValues(values...)})); err != nil {
-			return err
-		}
-		return s.Conn.Commit(ctx)
-	}
-	set := t.Columns[3:]
-	args := make([]sqldb.Arg, len(values))
-	for i, v := range values {
-		args[i] = sqldb.Arg{Type: set[i].Type, Value: v}
-	}
-	q := sqldb.Statement{Dialect: s.Conn}
-	sql := "UPDATE " + s.table(PositionTable) + " SET " + q.Equal(", ", sqldb.Names(set), args...)
-	sql += s.Where(&q) + " AND " + q.Equal("", s.fold("token"), sqldb.Text(follows))
-	isCommitted, err := s.Conn.CommitIfOne(ctx, sql, q.Args...)
-	if err == nil && !isCommitted {
-		return delivery.ErrOvertaken
-	}
-	return err
-}
-
 // Records reads the records of a kind whose names start with prefix.
 func (s State) Records(ctx context.Context, kind, prefix string) (map[string]string, error) {
 	q := sqldb.Statement{Dialect: s.Conn}

@@ -116,8 +116,13 @@ func (s *Store) use(ctx context.Context, work func(sqldb.Conn) error) error {
 }
 
 // Commit implements delivery.Store.
-func (s *Store) Commit(ctx context.Context, w *delivery.Window) error {
+func (s *Store) Commit(ctx context.Context, w *delivery.Window) error { return s.commit(ctx, w, true) }
+
+func (s *Store) commit(ctx context.Context, w *delivery.Window, isFirstAttempt bool) error {
+	wasHurried := false
 	err := s.begin(ctx, func() error {
+		s.session.isHurried = isFirstAttempt && mayHurry(s.session.Conn, w)
+		s.session.postponed = nil
 		counters, err := s.writer.Apply(ctx, w)
 		if err != nil {
 			return err
@@ -132,6 +137,10 @@ func (s *Store) Commit(ctx context.Context, w *delivery.Window) error {
 		if err := s.session.Put(ctx, KindNote, w.Notes); err != nil {
 			return err
 		}
+		wasHurried = len(s.session.postponed) > 0
+		if wasHurried {
+			return s.session.commitPostponed(ctx, w, counters)
+		}
 		return s.session.commitAt(ctx, w.Follows, w.End, counters)
 	})
 	switch {
@@ -141,11 +150,11 @@ func (s *Store) Commit(ctx context.Context, w *delivery.Window) error {
 	case fault.IsTransient(err) || errors.Is(err, delivery.ErrOvertaken) || ctx.Err() != nil:
 	case s.overtaken(ctx, w.Follows):
 		return delivery.ErrOvertaken
-	case errors.Is(err, ErrAgain):
+	case errors.Is(err, ErrAgain) || wasHurried:
 		if _, err := s.Load(ctx); err != nil {
 			return err
 		}
-		return s.Commit(ctx, w)
+		return s.commit(ctx, w, false)
 	case errors.Is(err, sqldb.ErrNoTable) && !s.lostTable:
 		s.lostTable = true
 		return fault.Transient(err)
@@ -239,6 +248,9 @@ type Session struct {
 	Database sqldb.Database
 	Log      *service.Logger
 	locked   bool
+	// isHurried means that rows may be postponed until the commit.
+	isHurried bool
+	postponed []sqldb.Insertion
 	// knownEdition is set for a writer, which has read its state under that.
 	knownEdition *string
 }

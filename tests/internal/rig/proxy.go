@@ -107,7 +107,8 @@ func (p *Proxy) serve(client net.Conn) {
 // isCommit knows both of PostgreSQL's protocols, and SQL Server's request to its transaction manager.
 func isCommit(sent []byte) bool {
 	isParsedAndBound := bytes.Contains(sent, []byte("\x00COMMIT\x00\x00\x00B"))
-	return isParsedAndBound || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
+	followsRows := bytes.Contains(sent, []byte(";COMMIT\x00"))
+	return isParsedAndBound || followsRows || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
 }
 
 func (p *Proxy) pipe(to io.Writer, from io.Reader, see func([]byte)) {
