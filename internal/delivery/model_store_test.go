@@ -131,7 +131,7 @@ type deferrer struct {
 func (d *deferrer) Commit(ctx context.Context, w *delivery.Window) error {
 	err := d.store.Commit(ctx, w)
 	if d.below(8) == 0 {
-		*d.durable = *d.clone()
+		d.persist()
 	}
 	return err
 }
@@ -146,8 +146,14 @@ func (d *deferrer) Settle(ctx context.Context) error {
 	if d.sometimes(d.StoresFail, 3) {
 		return errOutage
 	}
-	*d.durable = *d.clone()
+	d.persist()
 	return ctx.Err()
 }
 
 func (d *deferrer) Settled() (delivery.Checkpoint, error) { return d.durable.held.Checkpoint, nil }
+
+func (d *deferrer) persist() {
+	d.durable.held = d.held
+	d.durable.rows = slices.Clone(d.rows)
+	d.durable.kept = d.kept
+}
