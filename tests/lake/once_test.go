@@ -143,6 +143,7 @@ func TestAResyncReachesARunningPipelineAndRemoveEndsIt(t *testing.T) {
 	pipeline.Command(t, "check").Succeeds(t)
 	pipeline.Run(t)
 	process := pipeline.Follow(t)
+	process.Says(t, "Input type postgres_changes is now active")
 	pipeline.Command(t, "resync", "t").Succeeds(t)
 	process.Says(t, "Snapshot of public.t read")
 	process.Stop(t)
