@@ -32,6 +32,8 @@ func (k *keeper) defers() bool {
 	return defers
 }
 
+func (s *session) defers() bool { return slices.ContainsFunc(s.keepers, (*keeper).defers) }
+
 // settle makes what the keeper holds durable, and waits outages out.
 func (k *keeper) settle(ctx context.Context) error {
 	deferrer, defers := k.store.(Deferrer)
@@ -87,7 +89,7 @@ func (s *session) settle(ctx context.Context) error {
 // settleAtEnd follows a session's last window, however the session has ended.
 // Only the end of the input must wait for it: all else is read again by the next session.
 func (s *session) settleAtEnd(ctx context.Context, cause error) error {
-	if !s.defers || !s.progressed {
+	if !s.defers() || !s.progressed {
 		return cause
 	}
 	if cause == nil {
@@ -136,7 +138,7 @@ func (s *session) confirm(ctx context.Context) error {
 
 // prepareToDefer decides whether a window that is about to follow s.at may wait in a Deferrer, and returns its Checkpoint.LagsFrom.
 func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, d *draft) (mayDefer bool, lagsFrom int64, err error) {
-	if !s.defers {
+	if !s.defers() {
 		return true, 0, nil
 	}
 	if len(s.keepers) == 1 {

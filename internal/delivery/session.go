@@ -33,9 +33,7 @@ type session struct {
 	requests []Request
 	// confirmed is the Serial of the last window that the source has heard of, or has started from.
 	confirmed int64
-	// defers means that one of its stores is a Deferrer.
-	defers bool
-	// hasUnsettledStart means that one which is alone may yet lose the beginning of a table's history.
+	// hasUnsettledStart means that a Deferrer which is alone may yet lose the beginning of a table's history.
 	hasUnsettledStart bool
 	// progressed means that some window was stored.
 	progressed bool
@@ -122,7 +120,6 @@ func (s *session) openStores(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		s.defers = s.defers || k.defers()
 	}
 	// The source may forget what lies before the checkpoint that it starts from.
 	if err := s.settle(ctx); err != nil {
@@ -219,7 +216,7 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 		case <-feed.wake:
 		case <-timer.C:
 		case <-poll.C:
-			if s.defers && !from.Repeat {
+			if s.defers() && !from.Repeat {
 				if err := s.confirm(ctx); err != nil {
 					return err
 				}

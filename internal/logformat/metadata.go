@@ -59,3 +59,11 @@ func CommitRecord(runID string, tx event.Transaction) event.Image {
 func HasCommitRecords(roles []string) bool {
 	return slices.Contains(roles, TransactionID) && slices.Contains(roles, CommitTimestamp)
 }
+
+// DescriptionRows are those of the DescriptionTable: each type's number and name.
+func DescriptionRows() (rows [][]event.Value) {
+	for _, kind := range event.DDLTypes {
+		rows = append(rows, []event.Value{event.Int(kind.Number()), event.Text(string(kind))})
+	}
+	return rows
+}

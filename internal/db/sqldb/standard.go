@@ -81,8 +81,13 @@ func (s standard) CreateTable(ctx context.Context, t Table) error { return s.run
 func (standard) KeepShape(context.Context, string) error { return nil }
 
 func (s standard) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
+	return LoadEach(ctx, s.conn, all)
+}
+
+// LoadEach is Conn.LoadAll by one Load after the other.
+func LoadEach(ctx context.Context, conn Conn, all []Insertion) (failed int, err error) {
 	for i, in := range all {
-		if err := s.conn.Load(ctx, in.Table, in.Columns, in.Rows); err != nil {
+		if err := conn.Load(ctx, in.Table, in.Columns, in.Rows); err != nil {
 			return i, err
 		}
 	}

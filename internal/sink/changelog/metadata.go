@@ -101,13 +101,10 @@ func (w *Writer) describeTypes(ctx context.Context) error {
 	conn := w.session.Conn
 	t := descriptionLayout.In(conn)
 	present, err := sqldb.Texts(ctx, conn, "SELECT "+conn.Quote(t.Columns[0].Name)+" FROM "+conn.Name(t.Name), 1)
-	var rows [][]event.Value
-	for _, kind := range event.DDLTypes {
-		if number := event.Int(kind.Number()); !slices.ContainsFunc(present, func(row []string) bool { return row[0] == number.Text }) {
-			rows = append(rows, []event.Value{number, event.Text(string(kind))})
-		}
-	}
-	if err != nil || rows == nil {
+	rows := slices.DeleteFunc(logformat.DescriptionRows(), func(wanted []event.Value) bool {
+		return slices.ContainsFunc(present, func(row []string) bool { return row[0] == wanted[0].Text })
+	})
+	if err != nil || len(rows) == 0 {
 		return err
 	}
 	return conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf(rows))

@@ -72,9 +72,5 @@ func (h home) describeTypes(ctx context.Context) error {
 	if err != nil || len(present) >= len(event.DDLTypes) {
 		return err
 	}
-	var rows [][]event.Value
-	for _, kind := range event.DDLTypes {
-		rows = append(rows, []event.Value{event.Int(kind.Number()), event.Text(string(kind))})
-	}
-	return t.Replace(ctx, rows, lake.Change{})
+	return t.Replace(ctx, logformat.DescriptionRows(), lake.Change{})
 }

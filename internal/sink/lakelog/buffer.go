@@ -32,8 +32,8 @@ type buffer struct {
 	stateUUID string
 
 	mu sync.Mutex
-	// changes counts those to the draft. cutAt is how many are in commits that have begun, and settledAt in those that have ended.
-	changes, cutAt, settledAt int64
+	// changes counts those to the draft. settledAt is how many are in commits that have ended.
+	changes, settledAt int64
 	// settled holds each part's last committed checkpoint.
 	settled map[string]delivery.Checkpoint
 	// requests is the state table's properties, and served holds those that a window has taken up.

@@ -116,7 +116,7 @@ func (b *buffer) commit(ctx context.Context) error {
 // begin cuts the draft. It returns nil if that has not changed.
 func (b *buffer) begin(ctx context.Context) (c *commit, err error) {
 	b.tell(func() {
-		if b.changes == b.cutAt {
+		if b.changes == b.settledAt {
 			return
 		}
 		c = &commit{follows: b.last.Token, spool: b.spool, served: slices.Collect(maps.Keys(b.served)), changes: b.changes}
@@ -124,7 +124,6 @@ func (b *buffer) begin(ctx context.Context) (c *commit, err error) {
 		c.Tables, c.touched = b.cut()
 		c.Steps = make([]*step, len(c.touched))
 		b.spool = &spool{}
-		b.cutAt = b.changes
 		c.Records, err = target.Export(ctx, b.records)
 		if err == nil {
 			c.positions, err = target.Positions(ctx, b.records)

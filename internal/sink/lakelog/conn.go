@@ -193,12 +193,7 @@ func (c *conn) Load(ctx context.Context, table string, columns []sqlshape.Column
 }
 
 func (c *conn) LoadAll(ctx context.Context, all []sqldb.Insertion) (failed int, err error) {
-	for i, in := range all {
-		if err := c.Load(ctx, in.Table, in.Columns, in.Rows); err != nil {
-			return i, err
-		}
-	}
-	return 0, nil
+	return sqldb.LoadEach(ctx, c, all)
 }
 
 // DeleteAbove takes whole windows back, and so never part of a chunk.

@@ -43,18 +43,13 @@ func fileRequest(ctx context.Context, address lake.Address, of delivery.Replicat
 	return state.Commit(ctx, lake.Change{Set: map[string]string{requestProperty(of.Part, r.ID): requestValue + r.Table}})
 }
 
-func readRequests(ctx context.Context, address lake.Address, of delivery.Replication) ([]delivery.Request, error) {
-	l, err := lake.Open(ctx, address, false)
-	if errors.Is(err, lake.ErrNoCatalog) {
+func readRequests(ctx context.Context, address lake.Address, of delivery.Replication) (requests []delivery.Request, err error) {
+	err = withStateTable(ctx, address, of.Name, func(_ home, state *lake.Table) error {
+		requests = requestsOf(of.Part, state.Properties(), nil)
+		return nil
+	})
+	if errors.Is(err, ErrNothingStored) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer l.Close()
-	state, err := l.Load(ctx, home{l, of.Name}.stateName())
-	if state == nil {
-		return nil, err
-	}
-	return requestsOf(of.Part, state.Properties(), nil), nil
+	return requests, err
 }

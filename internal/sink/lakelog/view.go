@@ -24,6 +24,11 @@ type View struct {
 
 // Read calls work with a view, and changes nothing.
 func Read(ctx context.Context, address lake.Address, replication string, work func(*View) error) error {
+	return withStateTable(ctx, address, replication, func(h home, t *lake.Table) error { return h.read(ctx, t, work) })
+}
+
+// withStateTable creates nothing. It returns ErrNothingStored if there is no such table.
+func withStateTable(ctx context.Context, address lake.Address, replication string, work func(home, *lake.Table) error) error {
 	l, err := lake.Open(ctx, address, false)
 	if errors.Is(err, lake.ErrNoCatalog) {
 		return ErrNothingStored
@@ -37,7 +42,14 @@ func Read(ctx context.Context, address lake.Address, replication string, work fu
 	switch {
 	case err != nil:
 		return err
-	case t == nil || serialOf(t) == 0:
+	case t == nil:
+		return ErrNothingStored
+	}
+	return work(h, t)
+}
+
+func (h home) read(ctx context.Context, t *lake.Table, work func(*View) error) (err error) {
+	if serialOf(t) == 0 {
 		return ErrNothingStored
 	}
 	v := &View{opened: map[string]*Table{}}
@@ -45,14 +57,14 @@ func Read(ctx context.Context, address lake.Address, replication string, work fu
 	if err != nil {
 		return err
 	}
-	names, err := l.Names(ctx)
+	names, err := h.lake.Names(ctx)
 	if err != nil {
 		return err
 	}
 	isPresent := func(s shape) bool {
 		return slices.ContainsFunc(h.namesOf(v.stepOf(s)), func(name string) bool { return names[name] })
 	}
-	v.draft, err = newDraft(ctx, h, v.state, dialect{hasPlainTables: l.IsREST()}, isPresent)
+	v.draft, err = newDraft(ctx, h, v.state, dialect{hasPlainTables: h.lake.IsREST()}, isPresent)
 	if err != nil {
 		return err
 	}
