@@ -10,8 +10,10 @@ import sys
 import uuid
 
 import pyarrow
+import tenacity
 from pyiceberg import types
 from pyiceberg.catalog import load_catalog
+from pyiceberg.exceptions import CommitFailedException, ValidationException
 
 fields = json.loads(sys.argv[1])
 namespace = fields["namespace"]
@@ -111,6 +113,8 @@ def describe(name):
     }))
 
 
+# varve commits its position whenever the source's log moves. Upkeep that loses to such a commit starts again.
+@tenacity.retry(retry=tenacity.retry_if_exception_type((CommitFailedException, ValidationException)), stop=tenacity.stop_after_attempt(10), reraise=True)
 def compact(name):
     """Rewrites a table as another engine's upkeep would, and in another order."""
     table = catalog.load_table((namespace, name))
