@@ -96,6 +96,8 @@ type postgresConn struct {
 	pins string
 	// kept holds the tables whose shape the transaction has made sure of.
 	kept map[string]bool
+	// prepared holds the names of the prepared statements, by their text.
+	prepared map[string]string
 }
 
 func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) (Conn, error) {
@@ -103,7 +105,7 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 	if err != nil {
 		return nil, err
 	}
-	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}}
+	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}, prepared: map[string]string{}}
 	c.standard.conn = c
 	if err := c.pin(ctx); err != nil {
 		pg.Release()
@@ -135,6 +137,8 @@ func (c *postgresConn) pin(ctx context.Context) error {
 	c.pins = pins
 	return nil
 }
+
+func (c *postgresConn) isPooled() bool { return c.pins != "" }
 
 func (c *postgresConn) Name(table string) string { return pgclient.Ident(c.schema, table) }
 

@@ -53,12 +53,6 @@ func copiesOf(all []Insertion) []*copying {
 	return copies
 }
 
-// LoadAndCommit implements Hurrier. All is in one query, so that no failure can leave the commit to run by itself.
-func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, sql string) error {
-	_, err := c.copyAll(ctx, copiesOf(all), failingUnlessOne(sql)+";COMMIT")
-	return explainPostgres(pgclient.Explain(err))
-}
-
 // copyAll sends every COPY and its rows without waiting for an answer, since a
 // window that touches many tables would spend its time on round trips. pgconn
 // cannot do that. After an error the server skips the rest.
@@ -86,7 +80,7 @@ func (c *postgresConn) copyAll(ctx context.Context, copies []*copying, then stri
 		defer close(sent)
 		_ = writeCopies(socket, query, copies) // The reader sees a broken connection too.
 	}()
-	done, err := c.awaitCopies(ctx)
+	done, err := c.awaitCopies(ctx, len(copies))
 	if err != nil {
 		// The transaction is given up, and the connection with it.
 		_ = socket.SetWriteDeadline(time.Now())
@@ -95,8 +89,13 @@ func (c *postgresConn) copyAll(ctx context.Context, copies []*copying, then stri
 	return copies[min(done, len(copies)-1)].index, err
 }
 
-func (c *postgresConn) awaitCopies(ctx context.Context) (done int, err error) {
+// awaitCopies lets the answers gather while many are to come. Waking for each costs both sides as much as a few rows do.
+func (c *postgresConn) awaitCopies(ctx context.Context, count int) (done int, err error) {
+	const many, pause = 100, 2 * time.Millisecond
 	for {
+		if count-done > many && c.pg.Frontend().ReadBufferLen() == 0 {
+			time.Sleep(pause)
+		}
 		received, err := c.pg.ReceiveMessage(ctx)
 		switch m := received.(type) {
 		case nil:

@@ -179,8 +179,8 @@ type Conn interface {
 
 // Hurrier is a Conn that can load rows and commit in one round trip.
 type Hurrier interface {
-	// LoadAndCommit is LoadAll and then CommitIfOne, of a statement without arguments. Its error does not tell which has failed.
-	LoadAndCommit(ctx context.Context, all []Insertion, sql string) error
+	// LoadAndCommit is LoadAll and then CommitIfOne, of the statement that build makes. Its error does not tell which has failed.
+	LoadAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error
 }
 
 // Retyping is a column's change of storage type. From and To are the types

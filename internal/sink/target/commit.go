@@ -66,7 +66,7 @@ func (s *Session) Postpone(rows []sqldb.Insertion) bool {
 var postgresPosition = sync.OnceValue(func() sqldb.Table { return positionLayout.In(sqldb.Postgres{}) })
 
 func (s *Session) commitPostponed(ctx context.Context, w *delivery.Window, counters string) error {
-	q := sqldb.Statement{Dialect: s.Conn, IsInline: true}
-	sql := s.movePosition(&q, postgresPosition(), w.Follows, positionValues(w.End, counters))
-	return s.Conn.(sqldb.Hurrier).LoadAndCommit(ctx, s.postponed, sql)
+	return s.Conn.(sqldb.Hurrier).LoadAndCommit(ctx, s.postponed, func(q *sqldb.Statement) string {
+		return s.movePosition(q, postgresPosition(), w.Follows, positionValues(w.End, counters))
+	})
 }

@@ -108,7 +108,9 @@ func (p *Proxy) serve(client net.Conn) {
 func isCommit(sent []byte) bool {
 	isParsedAndBound := bytes.Contains(sent, []byte("\x00COMMIT\x00\x00\x00B"))
 	followsRows := bytes.Contains(sent, []byte(";COMMIT\x00"))
-	return isParsedAndBound || followsRows || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
+	// This binds statements that varve has prepared, and commits at its end.
+	isPreparedBatch := len(sent) > 0 && sent[0] == 'B' && bytes.Contains(sent, []byte("\x00varve_"))
+	return isParsedAndBound || followsRows || isPreparedBatch || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
 }
 
 func (p *Proxy) pipe(to io.Writer, from io.Reader, see func([]byte)) {

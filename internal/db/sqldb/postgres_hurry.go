@@ -1,0 +1,123 @@
+package sqldb
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/event"
+)
+
+const (
+	// maxInsertedValues is up to where INSERT is used. COPY is quicker for more, but has the server answer before each table's rows.
+	maxInsertedValues = 200
+	// maxPrepared bounds the server's memory for one connection's plans.
+	maxPrepared = 200
+)
+
+// LoadAndCommit implements Hurrier.
+func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) (err error) {
+	if isFew(all) && !c.isPooled() {
+		err = c.insertAndCommit(ctx, all, build)
+	} else {
+		err = c.copyAndCommit(ctx, all, build)
+	}
+	return explainPostgres(pgclient.Explain(err))
+}
+
+func isFew(all []Insertion) bool {
+	values := 0
+	for _, in := range all {
+		if len(in.Columns) == 0 {
+			return false // VALUES cannot spell such rows.
+		}
+		values += in.Rows.Count * len(in.Columns)
+	}
+	return values <= maxInsertedValues
+}
+
+// copyAndCommit has all in one query, so that no failure can leave the commit to run by itself.
+func (c *postgresConn) copyAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error {
+	last := build(&Statement{Dialect: c, IsInline: true})
+	_, err := c.copyAll(ctx, copiesOf(all), failingUnlessOne(last)+";COMMIT")
+	return err
+}
+
+// insertAndCommit has all in one batch, of which the server skips the rest after a failure.
+func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error {
+	var batch pgconn.Batch
+	for _, in := range all {
+		if in.Rows.Count == 0 {
+			continue
+		}
+		if err := c.queue(ctx, &batch, c.insertSQL(in), argsOf(in)); err != nil {
+			return err
+		}
+	}
+	last := Statement{Dialect: c}
+	sql := failingUnlessOne(build(&last))
+	if err := c.queue(ctx, &batch, sql, last.Args); err != nil {
+		return err
+	}
+	// Unless one has begun, a batch is a transaction of its own.
+	if hasBegun := c.takeBegin() == ""; hasBegun {
+		batch.ExecParams("COMMIT", nil, nil, nil, nil)
+	}
+	return c.pg.ExecBatch(ctx, &batch).Close()
+}
+
+// insertSQL returns a NULL of each column's type. That makes it fail in two cases, in which it would not do what COPY does:
+// a rule discards the rows, or a column has changed its type since the statement was prepared, whose parameter keeps the old one.
+func (c *postgresConn) insertSQL(in Insertion) string {
+	var markers, types []string
+	for i := range in.Rows.Count * len(in.Columns) {
+		markers = append(markers, c.Param(i+1))
+	}
+	var rows []string
+	for row := range slices.Chunk(markers, len(in.Columns)) {
+		rows = append(rows, "("+strings.Join(row, ", ")+")")
+	}
+	for _, column := range in.Columns {
+		// The label makes another statement of it once we have changed the type ourselves.
+		types = append(types, "CASE WHEN false THEN "+c.Quote(column.Name)+" END AS "+c.Quote(column.Type.Native))
+	}
+	return "INSERT INTO " + c.Name(in.Table) + " (" + QuoteAll(c, Names(in.Columns)) + ") VALUES " + strings.Join(rows, ", ") +
+		" RETURNING " + strings.Join(types, ", ")
+}
+
+func argsOf(in Insertion) []Arg {
+	args := make([]Arg, 0, in.Rows.Count*len(in.Columns))
+	values := make([]event.Value, len(in.Columns))
+	for i := range in.Rows.Count {
+		clear(values)
+		in.Rows.Fill(i, values)
+		for j, column := range in.Columns {
+			args = append(args, Arg{column.Type, values[j]})
+		}
+	}
+	return args
+}
+
+// queue prepares a statement while there is room, since to plan it takes longer than to store a few rows.
+func (c *postgresConn) queue(ctx context.Context, batch *pgconn.Batch, sql string, args []Arg) error {
+	name, isPrepared := c.prepared[sql]
+	if !isPrepared && len(c.prepared) == maxPrepared {
+		batch.ExecParams(sql, paramsOf(args), nil, nil, nil)
+		return nil
+	}
+	if !isPrepared {
+		// A name that follows from the text never stands for two statements, whoever shares the server's session.
+		name = fmt.Sprintf("varve_%.16x", sha256.Sum256([]byte(sql)))
+		if _, err := c.pg.Prepare(ctx, name, sql, nil); err != nil {
+			return err
+		}
+		c.prepared[sql] = name
+	}
+	batch.ExecPrepared(name, paramsOf(args), nil, nil)
+	return nil
+}
