@@ -47,7 +47,7 @@ func BenchmarkManyTables(b *testing.B) {
 
 // readyLogs empties the logs, and returns what fills them with as many rows again, in batches of varve's size.
 func (d bed) readyLogs(b *testing.B, dst rig.PostgresDB, tables int) string {
-	const batches, batchSize = 15, 20000
+	const batches, batchSize = 30, 10000
 	var statements strings.Builder
 	for batch := range batches {
 		file, rows := fmt.Sprint(d.target.Dir, "/batch", batch), batchSize/tables
