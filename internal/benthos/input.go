@@ -3,7 +3,6 @@ package benthos
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +35,8 @@ type input struct {
 	outputResources []string
 	// isStrict means that outputs which are not ours reject a message that a processor failed on.
 	isStrict bool
+	shortcut Shortcut
+	received *service.MetricCounter
 
 	start      sync.Once
 	stop       *shutdown.Signaller
@@ -74,6 +75,8 @@ func newInput(res *service.Resources, origin delivery.Origin) (*input, error) {
 		built:           time.Now(),
 		outputResources: outputResources,
 		isStrict:        place.manager.isStrict(),
+		shortcut:        takeShortcut(place),
+		received:        res.Metrics().NewCounter("input_received"),
 		stop:            shutdown.NewSignaller(),
 		departures:      make(chan departure),
 	}
@@ -85,7 +88,7 @@ func newInput(res *service.Resources, origin delivery.Origin) (*input, error) {
 		Stopping: in.stop.IsSoftStopSignalled,
 	}
 	// A stream's own input is built before all else of it. An input inside another may be built at any time.
-	if slices.Equal(place.path, []string{"input"}) {
+	if place.isStreamsInput() {
 		in.hub.startStream()
 	}
 	return in, nil
@@ -217,12 +220,23 @@ func (in *input) Send(ctx context.Context, passage *delivery.Passage) error {
 		warnIfMapped(in.res.Logger(), parcel.Event)
 	}
 	select {
-	case in.departures <- departure{messagesOf(passage, &in.isParsed), passage}:
+	case in.departures <- departure{in.batchOf(passage), passage}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
+
+func (in *input) batchOf(passage *delivery.Passage) service.MessageBatch {
+	if in.shortcut != Envelope {
+		return messagesOf(passage, &in.isParsed)
+	}
+	countEnclosed(in.received, len(passage.Parcels))
+	return service.MessageBatch{envelopeOf(passage)}
+}
+
+// ReadsJSON implements delivery.Pipeline.
+func (in *input) ReadsJSON() bool { return in.shortcut == NoShortcut }
 
 // Vouch implements delivery.Pipeline.
 func (in *input) Vouch(known []*delivery.Output) error { return in.hub.vouch(known) }

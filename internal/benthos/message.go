@@ -23,6 +23,8 @@ type tag struct {
 	ticket delivery.Ticket
 	// Parcel is what the message held when it was tagged.
 	delivery.Parcel
+	// enclosed is set instead, on an envelope.
+	enclosed []delivery.Parcel
 	// isParsed, if not nil, is set when the pipeline turns out to parse its messages.
 	isParsed *atomic.Bool
 	// isLost marks the stand-in for a tag that a processor has removed.
@@ -39,13 +41,25 @@ func messagesOf(passage *delivery.Passage, isParsed *atomic.Bool) service.Messag
 	batch := make(service.MessageBatch, len(passage.Parcels))
 	for i, parcel := range passage.Parcels {
 		tags[i] = tag{Context: context.Background(), ticket: passage.Ticket(i), Parcel: parcel, isParsed: isParsed}
-		message := service.NewMessage(parcel.Body)
-		if isParsed.Load() {
-			setParsed(message, builder.of(parcel.Event))
-		}
-		batch[i] = withTag(message, &tags[i])
+		batch[i] = withTag(tags[i].newMessage(&builder), &tags[i])
 	}
 	return batch
+}
+
+func (t *tag) newMessage(builder *documents) *service.Message {
+	var document map[string]any
+	if t.Body == nil || t.isParsed.Load() {
+		document = builder.of(t.Event)
+	}
+	if t.Body == nil && document != nil {
+		message := service.NewMessage(nil)
+		message.SetStructuredMut(document)
+		return message
+	}
+	t.Body = t.JSON()
+	message := service.NewMessage(t.Body)
+	setParsed(message, document)
+	return message
 }
 
 // eventOf returns the event that a message holds now. t may be nil.
@@ -87,12 +101,16 @@ func (t *tag) withoutParsing(message *service.Message) *event.Event {
 		document, _ := message.AsStructured() // Without one, parsing gives the clearer error.
 		return editedRow(document, t.Event)
 	}
-	body, _ := message.AsBytes() // It has them, so this cannot fail.
-	// Benthos never changes a body in place, so the same memory is the same event.
-	if len(body) == len(t.Body) && unsafe.SliceData(body) == unsafe.SliceData(t.Body) {
+	if holds(message, t.Body) {
 		return t.Event
 	}
 	return nil
+}
+
+// holds reports whether the message has this very body. Benthos never changes one in place, so the same memory is the same text.
+func holds(message *service.Message, body []byte) bool {
+	held, err := message.AsBytes()
+	return err == nil && len(body) > 0 && len(held) == len(body) && unsafe.SliceData(held) == unsafe.SliceData(body)
 }
 
 func parseBody(message *service.Message) (*event.Event, error) {

@@ -26,6 +26,7 @@ type output struct {
 	identity *delivery.Output
 	hub      *hub
 	log      *service.Logger
+	sent     *service.MetricCounter
 	// isInStream is false for an output resource.
 	isInStream bool
 }
@@ -40,6 +41,7 @@ func newOutput(res *service.Resources, target delivery.Target) (*output, error) 
 		return nil, err
 	}
 	o := &output{identity: &delivery.Output{Target: target}, hub: hubOf(res, place.stream), log: res.Logger()}
+	o.sent = res.Metrics().NewCounter("output_sent")
 	o.identity.NeverRetried = neverRetried.MatchString(strings.Join(place.path, "."))
 	o.isInStream = len(place.path) > 0 && place.path[0] == "output"
 	if o.isInStream {
@@ -70,6 +72,10 @@ func (o *output) WriteBatch(_ context.Context, batch service.MessageBatch) error
 			return nil
 		}
 		passage := tag.ticket.Passage
+		if tag.enclosed != nil {
+			o.collectEnvelope(message, tag)
+			continue
+		}
 		e, err := eventOf(message, tag)
 		if err != nil {
 			passage.Fail(tag.ticket.Blame(err))
@@ -81,11 +87,25 @@ func (o *output) WriteBatch(_ context.Context, batch service.MessageBatch) error
 		arrivals[passage] = append(arrivals[passage], delivery.Arrival{Ticket: tag.ticket, Event: e})
 	}
 	for passage, arrived := range arrivals {
-		if err := passage.Collect(o.identity, arrived); err != nil {
-			halt(o.log, err)
-		}
+		o.collect(passage, arrived)
 	}
 	return nil
+}
+
+func (o *output) collectEnvelope(message *service.Message, t *tag) {
+	arrived, err := openEnvelope(message, t)
+	if err != nil {
+		t.ticket.Passage.Fail(err)
+		return
+	}
+	countEnclosed(o.sent, len(arrived))
+	o.collect(t.ticket.Passage, arrived)
+}
+
+func (o *output) collect(passage *delivery.Passage, arrived []delivery.Arrival) {
+	if err := passage.Collect(o.identity, arrived); err != nil {
+		halt(o.log, err)
+	}
 }
 
 // Close implements service.BatchOutput.

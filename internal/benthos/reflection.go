@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -28,6 +29,9 @@ type internals struct {
 	// path is the component's place in the config, such as ["input"].
 	path []string
 }
+
+// isStreamsInput is false for an input inside another, and for a resource.
+func (place internals) isStreamsInput() bool { return slices.Equal(place.path, []string{"input"}) }
 
 func inspect(res *service.Resources) (found internals, err error) {
 	found.manager, err = managerOf(res)

@@ -22,6 +22,8 @@ type Pipeline interface {
 	Outputs(ctx context.Context) []*Output
 	// AwaitLateOutputs reports whether any turn up after Outputs has found none.
 	AwaitLateOutputs(ctx context.Context) bool
+	// ReadsJSON is false if the JSON of rows need not be made for it.
+	ReadsJSON() bool
 	// Send returns once the pipeline has taken the passage.
 	Send(ctx context.Context, passage *Passage) error
 	// Vouch comes before each commit. It returns ErrRestart if the outputs are not

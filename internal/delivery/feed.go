@@ -44,6 +44,8 @@ type Feed struct {
 	metrics Metrics
 	// shared means that several outputs store the windows.
 	shared bool
+	// makesJSON means that rows get their Parcel.Body.
+	makesJSON bool
 	// repeat, if set, is the end of the one window that the feed will give. inPieces lets the limits cut that.
 	repeat   *Checkpoint
 	inPieces bool
@@ -160,17 +162,13 @@ func (f *Feed) Add(e *event.Event) {
 	if e.Op == event.DDL && (e.Change.Type == event.DropTable || e.Change.Type == event.RenameTable) {
 		f.ShowDiverged(e.TableName, false) // An alert must not outlive the name.
 	}
-	if cap(f.slab) < slabSize/32 {
-		f.slab = make([]byte, 0, slabSize)
-	}
-	body := e.AppendJSON(f.slab)
-	f.slab = body[len(body):]
+	parcel, size := f.wrap(e)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.items = append(f.items, item{Parcel: Parcel{e, slices.Clip(body)}})
+	f.items = append(f.items, item{Parcel: parcel})
 	f.all.items++
-	f.all.bytes += len(body)
+	f.all.bytes += size
 	if e.Op == event.DDL && e.TableName != f.lastAltered {
 		f.lastAltered = e.TableName
 		f.all.altered++
@@ -181,6 +179,19 @@ func (f *Feed) Add(e *event.Event) {
 			f.opened = f.current
 		}
 	}
+}
+
+// wrap also says how much the event counts towards Limits.Bytes.
+func (f *Feed) wrap(e *event.Event) (parcel Parcel, size int) {
+	if !f.makesJSON && e.Op.IsRow() {
+		return Parcel{Event: e}, e.RowSize()
+	}
+	if cap(f.slab) < slabSize/32 {
+		f.slab = make([]byte, 0, slabSize)
+	}
+	body := e.AppendJSON(f.slab)
+	f.slab = body[len(body):]
+	return Parcel{e, slices.Clip(body)}, len(body)
 }
 
 func (f *Feed) flow() {

@@ -142,7 +142,7 @@ func (s *session) repeat(ctx context.Context, behind []*keeper, lead Stored) err
 
 // readAgain has the source produce the last window a second time or, in pieces, all that one target lacks.
 func (s *session) readAgain(ctx context.Context, behind []*keeper, lead Stored, inPieces bool) error {
-	feed := newFeed(s.Settings, s.Log, s.Metrics)
+	feed := s.newFeed()
 	feed.repeat = &lead.Checkpoint
 	feed.inPieces = inPieces
 	from := s.resume(behind[0].held)

@@ -29,6 +29,7 @@ func newPipeline(w *world) *pipeline {
 
 func (p *pipeline) Outputs(context.Context) []*delivery.Output { return p.outputs }
 func (*pipeline) AwaitLateOutputs(context.Context) bool        { return false }
+func (*pipeline) ReadsJSON() bool                              { return true }
 
 func (p *pipeline) Vouch([]*delivery.Output) error {
 	if p.Buffers {

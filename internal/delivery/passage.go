@@ -19,7 +19,16 @@ var ErrAcknowledgedEarly = fault.PipelineShape.Of(errors.New("messages are ackno
 // Parcel is an event with its JSON.
 type Parcel struct {
 	Event *event.Event
-	Body  []byte
+	// Body is nil for a row, unless the pipeline ReadsJSON.
+	Body []byte
+}
+
+// JSON is Body, and makes that if there is none.
+func (p Parcel) JSON() []byte {
+	if p.Body == nil {
+		return p.Event.AppendJSON(make([]byte, 0, p.Event.RowSize()))
+	}
+	return p.Body
 }
 
 // Ticket says where in a window an event belongs. It travels with the event,

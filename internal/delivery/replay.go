@@ -14,7 +14,7 @@ import (
 func replayOf(parcels []Parcel) []string {
 	var replay []string
 	for _, parcel := range parcels {
-		line := string(parcel.Body)
+		line := string(parcel.JSON())
 		if e := parcel.Event; e.Partial || e.Audience != 0 {
 			line = fmt.Sprint(e.Audience, " ", line)
 		}

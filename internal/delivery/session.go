@@ -100,7 +100,7 @@ func (s *session) replicate(ctx context.Context) error {
 	for _, k := range s.keepers {
 		k.held.Notes = nil // They can be large, and are needed no more.
 	}
-	feed := newFeed(s.Settings, s.Log, s.Metrics)
+	feed := s.newFeed()
 	feed.shared = len(s.keepers) > 1
 	feed.onFlow = func() {
 		s.noteAnswer(theSource)
@@ -108,6 +108,12 @@ func (s *session) replicate(ctx context.Context) error {
 	}
 	s.pulse.watch(feed)
 	return s.pump(ctx, feed, from, func(ctx context.Context, d *draft) error { return s.deliver(ctx, feed, d) })
+}
+
+func (s *session) newFeed() *Feed {
+	feed := newFeed(s.Settings, s.Log, s.Metrics)
+	feed.makesJSON = s.Pipeline.ReadsJSON()
+	return feed
 }
 
 func (s *session) openStores(ctx context.Context) (err error) {

@@ -3,6 +3,7 @@ package event_test
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -41,6 +42,22 @@ func FuzzParse(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, decode(t, written), decode(t, second.AppendJSON(nil)))
 	})
+}
+
+func TestARowsSizeIsNearThatOfItsJSON(t *testing.T) {
+	const head = `{"op":"update","source":"shop","schema":"public","table":"t","key":["id"],"position":"0001-0002","txid":"7","transaction_id":3,` +
+		`"commit_time":"2026-01-05T10:00:00.123456Z",`
+	long := strings.Repeat("x", 5000)
+	for _, rest := range []string{
+		`"before":{"id":1,"name":null},"after":{"id":1,"name":"abc"}}`,
+		`"before":{"id":1,"name":"` + long + `"},"after":{"id":1,"list":["` + long + `"]}}`,
+		`"before":{"id":1},"after":{"id":2},"context":"` + long + `"}`,
+		`"before":{"id":1},"after":{"id":2},"mine":"` + long + `"}`,
+	} {
+		e, err := event.Parse(head + rest)
+		require.NoError(t, err)
+		require.InEpsilon(t, len(head+rest), e.RowSize(), 0.15)
+	}
 }
 
 func FuzzAppendQuoted(f *testing.F) {

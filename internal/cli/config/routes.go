@@ -17,13 +17,14 @@ import (
 // An output cannot tell a message that went astray from one that was filtered.
 // So only the config shows the routes that would leave holes in a log.
 
-// CheckBeforeRun is CheckRoutes for a config that Benthos is about to run. It also shows the inputs its mappings.
+// CheckBeforeRun is CheckRoutes for a config that Benthos is about to run. It also tells the input what only the config shows.
 func CheckBeforeRun(parsed *service.ParsedConfig) error {
 	c, err := FromParsed(parsed)
 	if err != nil {
 		return fault.Spelled(err, fault.Config)
 	}
 	benthos.WatchMappings(c.mappings())
+	benthos.AllowShortcut(c.shortcut(parsed))
 	return fault.Spelled(c.CheckRoutes(), fault.PipelineShape)
 }
 
