@@ -3,6 +3,7 @@ package benthos
 import (
 	"encoding/json"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -112,6 +113,7 @@ func setValue(object map[string]any, name string, v event.Value) (isPlain bool) 
 		object[name] = json.Number(v.Text)
 	case event.String:
 		object[name] = v.Text
+		return utf8.ValidString(v.Text) // Benthos would replace the other bytes, if it printed the document.
 	default:
 		return false
 	}

@@ -35,6 +35,8 @@ func editedRow(document any, origin *event.Event) *event.Event {
 		case "key":
 			names, isList := value.([]any)
 			e.Key, known = origin.Key, isList && slices.EqualFunc(names, origin.Key, func(a any, b string) bool { return a == b })
+		case "deferrable_key":
+			e.DeferrableKey, known = true, origin.DeferrableKey && value == true
 		case "position":
 			known = value == origin.Position
 		case "txid":
@@ -64,7 +66,8 @@ func editedRow(document any, origin *event.Event) *event.Event {
 	if e.Before.Present() != origin.Before.Present() || e.After.Present() != origin.After.Present() {
 		return nil
 	}
-	hasSameHead := e.Source == origin.Source && e.Schema == origin.Schema && len(e.Key) == len(origin.Key) && !origin.DeferrableKey && origin.Extra == nil && origin.Operation == 0
+	hasSameKey := len(e.Key) == len(origin.Key) && e.DeferrableKey == origin.DeferrableKey
+	hasSameHead := e.Source == origin.Source && e.Schema == origin.Schema && hasSameKey && origin.Extra == nil && origin.Operation == 0
 	if hasSameHead && isSame(e.Before, origin.Before) && isSame(e.After, origin.After) {
 		return origin // A mapping that is about other rows then takes no memory for this one.
 	}

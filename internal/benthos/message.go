@@ -101,16 +101,12 @@ func (t *tag) withoutParsing(message *service.Message) *event.Event {
 		document, _ := message.AsStructured() // Without one, parsing gives the clearer error.
 		return editedRow(document, t.Event)
 	}
-	if holds(message, t.Body) {
+	body, _ := message.AsBytes() // It has them, so this cannot fail.
+	// Benthos never changes a body in place, so the same memory is the same event.
+	if t.Body != nil && len(body) == len(t.Body) && unsafe.SliceData(body) == unsafe.SliceData(t.Body) {
 		return t.Event
 	}
 	return nil
-}
-
-// holds reports whether the message has this very body. Benthos never changes one in place, so the same memory is the same text.
-func holds(message *service.Message, body []byte) bool {
-	held, err := message.AsBytes()
-	return err == nil && len(body) > 0 && len(held) == len(body) && unsafe.SliceData(held) == unsafe.SliceData(body)
 }
 
 func parseBody(message *service.Message) (*event.Event, error) {

@@ -73,7 +73,8 @@ func (o *output) WriteBatch(_ context.Context, batch service.MessageBatch) error
 		}
 		passage := tag.ticket.Passage
 		if tag.enclosed != nil {
-			o.collectEnvelope(message, tag)
+			countEnclosed(o.sent, len(tag.enclosed))
+			o.collect(passage, openEnvelope(tag))
 			continue
 		}
 		e, err := eventOf(message, tag)
@@ -90,16 +91,6 @@ func (o *output) WriteBatch(_ context.Context, batch service.MessageBatch) error
 		o.collect(passage, arrived)
 	}
 	return nil
-}
-
-func (o *output) collectEnvelope(message *service.Message, t *tag) {
-	arrived, err := openEnvelope(message, t)
-	if err != nil {
-		t.ticket.Passage.Fail(err)
-		return
-	}
-	countEnclosed(o.sent, len(arrived))
-	o.collect(t.ticket.Passage, arrived)
 }
 
 func (o *output) collect(passage *delivery.Passage, arrived []delivery.Arrival) {

@@ -2,13 +2,11 @@ package benthos
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/varve-cdc/varve/internal/delivery"
-	"github.com/varve-cdc/varve/internal/fault"
 )
 
 // Shortcut is the work that a stream may leave out, since its config shows that nothing
@@ -37,27 +35,18 @@ func takeShortcut(place internals) Shortcut {
 	return Shortcut(allowedShortcut.Swap(int32(NoShortcut)))
 }
 
-// envelopeBody is no JSON, so that a mapping which did meet an envelope would fail on it.
-var envelopeBody = []byte("a batch of varve's")
-
-var errEnvelopeOpened = fault.PipelineShape.Of(errors.New("the config shows no processor, and yet one has run. " +
-	"Do not give a template the name of one of varve's components"))
-
 func envelopeOf(passage *delivery.Passage) *service.Message {
 	t := &tag{Context: context.Background(), ticket: passage.Ticket(0), enclosed: passage.Parcels}
-	return withTag(service.NewMessage(envelopeBody), t)
+	return withTag(service.NewMessage(nil), t)
 }
 
 // openEnvelope gives each of its events as if it had come in a message of its own.
-func openEnvelope(message *service.Message, t *tag) ([]delivery.Arrival, error) {
-	if message.GetError() != nil || !holds(message, envelopeBody) {
-		return nil, errEnvelopeOpened
-	}
+func openEnvelope(t *tag) []delivery.Arrival {
 	arrivals := make([]delivery.Arrival, len(t.enclosed))
 	for i, parcel := range t.enclosed {
 		arrivals[i] = delivery.Arrival{Ticket: t.ticket.Passage.Ticket(i), Event: parcel.Event}
 	}
-	return arrivals, nil
+	return arrivals
 }
 
 // countEnclosed adds the rest of an envelope's events to one of Benthos's counters, which has taken it for one.

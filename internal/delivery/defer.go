@@ -144,8 +144,7 @@ func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, d *draft) 
 	if len(s.keepers) == 1 {
 		return s.mayDeferAlone(end, d), 0, nil
 	}
-	hasEvents := slices.ContainsFunc(d.items, func(it item) bool { return it.Event != nil })
-	isAnnouncement := hasEvents && end.Position == s.at.Position
+	isAnnouncement := d.hasEvents() && end.Position == s.at.Position
 	if end.Interlude || end.Snapshot != nil || isAnnouncement || s.at.Serial == 0 {
 		return false, 0, s.settle(ctx)
 	}

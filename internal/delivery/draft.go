@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"slices"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -13,7 +14,7 @@ type draft struct {
 	interlude bool
 	// partOf names a table if the window is a part of its snapshot.
 	partOf string
-	// isFull means that the batch limits have closed it, so that more is likely to follow.
+	// isFull means that the batch limits have closed it, so that more is likely to follow. Such a window has events.
 	isFull bool
 	// sent is its passage, if it has had a head start.
 	sent *departure
@@ -36,6 +37,10 @@ func (d *draft) parcels() []Parcel {
 		}
 	}
 	return parcels
+}
+
+func (d *draft) hasEvents() bool {
+	return slices.ContainsFunc(d.items, func(it item) bool { return it.Event != nil })
 }
 
 // notes returns the last value of each note that the window sets.

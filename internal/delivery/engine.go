@@ -24,7 +24,7 @@ type Pipeline interface {
 	AwaitLateOutputs(ctx context.Context) bool
 	// ReadsJSON is false if the JSON of rows need not be made for it.
 	ReadsJSON() bool
-	// Send returns once the pipeline has taken the passage.
+	// Send returns once the pipeline has taken the passage, which is never empty.
 	Send(ctx context.Context, passage *Passage) error
 	// Vouch comes before each commit. It returns ErrRestart if the outputs are not
 	// the known ones any more, and another error if acknowledgements do not wait for them.

@@ -391,7 +391,7 @@ func (f *Feed) cutWhole() *draft {
 func (f *Feed) cutFull() *draft {
 	full := f.cutWhole()
 	if full != nil {
-		full.isFull = len(full.items) > 0
+		full.isFull = full.hasEvents()
 	}
 	return full
 }

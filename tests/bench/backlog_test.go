@@ -112,7 +112,6 @@ func BenchmarkBacklog(b *testing.B) {
 
 				theirs := peer.drain(b)
 				ours, memory := run(b, plain)
-				withNothingToDo, _ := run(b, plain)
 				withMapping, mappedMemory := run(b, mapped)
 				asCopy, _ := run(b, copied)
 				loadLog, changeCopy := d.readyLog(b, dst, "plain.orders"), d.readyCopy(b, dst, "plain.orders")
@@ -130,7 +129,6 @@ func BenchmarkBacklog(b *testing.B) {
 				f.add("copy_sql / the subscription", asCopy/theirs)
 				f.add("with a Bloblang mapping / without", withMapping/ours)
 				f.add("the source's sending alone / the subscription", sending/theirs)
-				f.add("varve's start and stop / the subscription", withNothingToDo/theirs)
 				f.add("the log's floor / the subscription", logFloor/theirs)
 				f.add("the copy's floor / the subscription", copyFloor/theirs)
 				f.add("peak memory, MiB", memory)

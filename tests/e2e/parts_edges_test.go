@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -84,4 +85,21 @@ func TestWithoutEventTriggersAKeyThatIsDroppedStartsTheSnapshotAgain(t *testing.
 	process.Stop(t)
 	pipeline.Run(t)
 	pipeline.Command(t, "verify").Succeeds(t)
+}
+
+// Such parts have no events, and the slow target has each arrive while the one before it commits.
+func TestASnapshotPassesPartsWhoseRowsHaveAllBeenChanged(t *testing.T) {
+	t.Parallel()
+	cluster := rig.SharedPostgres(t)
+	src, dst := cluster.DB("src"), cluster.DB("dst")
+	src.Run(t, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 3000), 0")
+	pipeline := rig.FromPostgres(t, src, cfg{"changelog_sql": cfg{"dsn": rig.NewSlowProxy(t, dst, 2*time.Millisecond).DSN(), "views": false}})
+	pipeline.Input["snapshot_rate"] = 100
+	process := pipeline.Follow(t)
+	process.Until(t, "the first part", func() bool { return rig.Count(dst, "SELECT count(*) FROM history.t") > 0 })
+	process.Stop(t)
+	src.Run(t, "UPDATE t SET n = 1")
+	delete(pipeline.Input, "snapshot_rate")
+	pipeline.Run(t)
+	rig.CheckReplay(t, src, "t", dst, "t")
 }

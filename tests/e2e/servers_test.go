@@ -22,10 +22,15 @@ func TestATargetBehindPgBouncerGetsExactValuesAndKeepsItsSettings(t *testing.T) 
 	pipeline.Run(t)
 	src.Run(t, insert+"UPDATE t SET id = id + 10; ALTER TABLE t ADD e date DEFAULT '2026-04-05';")
 	pipeline.Run(t)
+	for range 2 {
+		src.Run(t, insert) // A batch of rows alone is hurried.
+		pipeline.Run(t)
+	}
 	rig.CheckCopy(t, src, "t", dst, "t")
 	pipeline.Command(t, "verify").Succeeds(t)
 	const leftBehind = "SELECT coalesce(string_agg(name, ' '), '') FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')"
 	require.Empty(t, rig.Connect(t, pooled).Run(t, leftBehind), "the pool's next client gets varve's settings")
+	require.Empty(t, rig.Connect(t, pooled).Run(t, "SELECT coalesce(string_agg(name, ' '), '') FROM pg_prepared_statements"))
 }
 
 func startInJapan(t *testing.T) *rig.Postgres {

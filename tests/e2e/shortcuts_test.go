@@ -17,8 +17,9 @@ func TestAProcessorRunsWhereverTheConfigHasIt(t *testing.T) {
 	t.Parallel()
 	const hide = `root.after.name = if this.after != null { "hidden" }`
 	processors := []cfg{{"mutation": hide}}
-	template := func(t *testing.T, kind, mapping string) []string {
-		text := "name: hiding\ntype: " + kind + "\nmapping: |\n  root.processors = [{\"mutation\": \"\"\"" + hide + "\"\"\"}]\n  " + mapping
+	// A template may take the name of one of varve's own components.
+	template := func(t *testing.T, name, kind, mapping string) []string {
+		text := "name: " + name + "\ntype: " + kind + "\nmapping: |\n  root.processors = [{\"mutation\": \"\"\"" + hide + "\"\"\"}]\n  " + mapping
 		return []string{"-t", rig.Write(t, filepath.Join(t.TempDir(), "template.yaml"), text)}
 	}
 	for name, place := range map[string]func(t *testing.T, p *rig.Pipeline, log rig.SQLite) (flags []string){
@@ -38,12 +39,12 @@ func TestAProcessorRunsWhereverTheConfigHasIt(t *testing.T) {
 			return []string{"-r", rig.Write(t, filepath.Join(t.TempDir(), "resources.yaml"), "processor_resources: [{label: hide, mutation: '"+hide+"'}]")}
 		},
 		"an input's template": func(t *testing.T, p *rig.Pipeline, _ rig.SQLite) []string {
-			p.Top["input"] = cfg{"hiding": cfg{}}
-			return template(t, "input", `root.file_changes.path = "`+p.Input["path"].(string)+`"`)
+			p.Top["input"] = cfg{"kafka_changes": cfg{}}
+			return template(t, "kafka_changes", "input", `root.file_changes.path = "`+p.Input["path"].(string)+`"`)
 		},
 		"an output's template": func(t *testing.T, p *rig.Pipeline, log rig.SQLite) []string {
-			p.Output = cfg{"hiding": cfg{}}
-			return template(t, "output", `root.changelog_sql.dsn = "`+log.DSN()+`"`)
+			p.Output = cfg{"copy_sql": cfg{}}
+			return template(t, "copy_sql", "output", `root.changelog_sql.dsn = "`+log.DSN()+`"`)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

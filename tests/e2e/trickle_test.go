@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,8 +49,8 @@ func TestSmallBatchesKeepEveryValue(t *testing.T) {
 		(-3, '-0', 'NaN', 'NaN', '', '', 'infinity', '0044-03-15 BC', '12000-01-01Z', '{"a,b",NULL,""}', '1 year -2 days')`, 23)
 	w.process.Stop(t)
 	rig.CheckReplay(t, w.src, "t", w.dst, "t")
-	// No value is part of a statement's text, which the server shows to others.
-	require.Equal(t, []string{"t|f"}, w.dst.Rows(t, "SELECT bool_or(sql ~ '^INSERT'), bool_or(sql ~ 'é') FROM statements"))
+	// No row's value is part of a statement's text, which the server shows to others.
+	require.Equal(t, []string{"t|f"}, w.dst.Rows(t, "SELECT bool_or(sql ~ 'INSERT'), bool_or(sql ~ 'é') FROM statements"))
 }
 
 func TestSmallBatchesFollowAColumnThatIsRetyped(t *testing.T) {
@@ -57,25 +58,45 @@ func TestSmallBatchesFollowAColumnThatIsRetyped(t *testing.T) {
 	w := newTrickle(t, "CREATE TABLE t (id int PRIMARY KEY, theirs real, ours int)")
 	w.log("INSERT INTO t VALUES (1, 1, 1)", 1)
 	w.log("INSERT INTO t VALUES (2, 2, 2)", 2)
+	w.log("ALTER TABLE t ALTER ours TYPE bigint; INSERT INTO t VALUES (3, 3, 3)", 3)
+	w.log("INSERT INTO t VALUES (4, 4, 123456789012)", 4)
+	w.log("INSERT INTO t VALUES (5, 5, 5)", 5)
 	w.dst.Run(t, "ALTER TABLE history.t ALTER theirs TYPE float8")
-	w.log("INSERT INTO t VALUES (3, 0.1, 3)", 3)
-	w.log("INSERT INTO t VALUES (4, 4, 4)", 4)
-	w.log("ALTER TABLE t ALTER ours TYPE bigint; INSERT INTO t VALUES (5, 5, 5)", 5)
-	w.log("INSERT INTO t VALUES (6, 6, 123456789012)", 6)
-	require.Equal(t, []string{"0.1"}, w.dst.Rows(t, "SELECT theirs FROM history.t WHERE id = 3"))
-	require.Equal(t, []string{"123456789012"}, w.dst.Rows(t, "SELECT ours FROM history.t WHERE id = 6"))
+	w.log("INSERT INTO t VALUES (6, 0.1, 6)", 6)
+	require.Equal(t, []string{"4|123456789012", "0.1|6"}, w.dst.Rows(t, "SELECT theirs, ours FROM history.t WHERE id IN (4, 6) ORDER BY id"))
 	require.NotContains(t, w.process.Output(), "level=warn")
 }
 
-func TestARuleOnALogDiscardsNoSmallBatch(t *testing.T) {
+func TestASmallBatchObeysNoRuleOnItsLog(t *testing.T) {
 	t.Parallel()
-	w := newTrickle(t, "CREATE TABLE t (id int PRIMARY KEY)")
-	w.log("INSERT INTO t VALUES (1)", 1)
-	w.log("INSERT INTO t VALUES (2)", 2)
-	w.dst.Run(t, "CREATE RULE keep_out AS ON INSERT TO history.t DO INSTEAD NOTHING")
-	w.log("INSERT INTO t VALUES (3)", 3)
-	w.log("INSERT INTO t VALUES (4)", 4)
-	rig.CheckReplay(t, w.src, "t", w.dst, "t")
+	for _, action := range []string{"INSTEAD NOTHING", "INSTEAD INSERT INTO other SELECT NEW.* RETURNING other.*", "ALSO INSERT INTO other SELECT NEW.*"} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			w := newTrickle(t, "CREATE TABLE t (id int PRIMARY KEY)")
+			w.log("INSERT INTO t VALUES (1)", 1)
+			w.log("INSERT INTO t VALUES (2)", 2)
+			w.dst.Run(t, "CREATE TABLE other (LIKE history.t); CREATE RULE theirs AS ON INSERT TO history.t DO "+action)
+			w.log("INSERT INTO t VALUES (3)", 3)
+			failures := strings.Count(w.dst.Cluster.Log(t), "ERROR:")
+			w.log("INSERT INTO t VALUES (4)", 4)
+			require.Equal(t, failures, strings.Count(w.dst.Cluster.Log(t), "ERROR:"), "the next batch failed in the same way")
+			rig.CheckReplay(t, w.src, "t", w.dst, "t")
+			require.Empty(t, w.dst.Rows(t, "TABLE other"))
+		})
+	}
+}
+
+func TestASmallBatchThatFailsAtItsCommitIsNotTakenAsStored(t *testing.T) {
+	t.Parallel()
+	w := newTrickle(t, "CREATE TABLE t (id int PRIMARY KEY, n int)")
+	w.log("INSERT INTO t VALUES (1, 1)", 1)
+	w.dst.Run(t, "ALTER TABLE history.t ADD CONSTRAINT theirs UNIQUE (n) DEFERRABLE INITIALLY DEFERRED")
+	w.log("INSERT INTO t VALUES (2, 2)", 2)
+	const position = "SELECT complete_through FROM history.change_log_position"
+	before := w.dst.Rows(t, position)
+	w.src.Run(t, "INSERT INTO t VALUES (3, 2)")
+	w.process.Fails(t, "theirs")
+	require.Equal(t, before, w.dst.Rows(t, position))
 }
 
 func TestSmallBatchesOfMoreShapesThanArePrepared(t *testing.T) {

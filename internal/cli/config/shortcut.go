@@ -1,7 +1,9 @@
 package config
 
 import (
+	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -12,8 +14,14 @@ import (
 // mayReadBytes matches Bloblang that asks for a message's raw text, or that has a part in another file.
 var mayReadBytes = regexp.MustCompile(`\bcontent\s*\(|\b(import|from)\s*"`)
 
+// templatesFlag matches the flag that loads templates. One may take the name of a component of ours, and hide processors behind it.
+var templatesFlag = regexp.MustCompile(`^--?t(emplates)?(=|$)`)
+
 // shortcut goes only by what is plain to see: one input and one output of ours, with at most mappings between them.
 func (c *Config) shortcut(parsed *service.ParsedConfig) benthos.Shortcut {
+	if slices.ContainsFunc(os.Args, templatesFlag.MatchString) {
+		return benthos.NoShortcut
+	}
 	input, output := c.top("input"), c.top("output")
 	if input == nil || output == nil || !isOurs(output) || !c.showsWholePipeline(parsed) {
 		return benthos.NoShortcut

@@ -64,17 +64,19 @@ func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, bui
 	if err := c.queue(ctx, &batch, sql, last.Args); err != nil {
 		return err
 	}
-	// Unless one has begun, a batch is a transaction of its own.
-	if hasBegun := c.takeBegin() == ""; hasBegun {
+	// A batch is a transaction of its own, and never idle. So a BEGIN that has yet to be sent is left out.
+	unsentBegin := c.takeBegin()
+	if unsentBegin == "" {
 		batch.ExecParams("COMMIT", nil, nil, nil, nil)
 	}
 	return c.pg.ExecBatch(ctx, &batch).Close()
 }
 
-// insertSQL returns a NULL of each column's type. That makes it fail in two cases, in which it would not do what COPY does:
-// a rule discards the rows, or a column has changed its type since the statement was prepared, whose parameter keeps the old one.
+// insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule.
+// The other is that a column has changed its type since the statement was prepared, while its parameter
+// keeps the old one. The server refuses that for a result, so the result has a NULL of each column.
 func (c *postgresConn) insertSQL(in Insertion) string {
-	var markers, types []string
+	var markers, results []string
 	for i := range in.Rows.Count * len(in.Columns) {
 		markers = append(markers, c.Param(i+1))
 	}
@@ -84,10 +86,13 @@ func (c *postgresConn) insertSQL(in Insertion) string {
 	}
 	for _, column := range in.Columns {
 		// The label makes another statement of it once we have changed the type ourselves.
-		types = append(types, "CASE WHEN false THEN "+c.Quote(column.Name)+" END AS "+c.Quote(column.Type.Native))
+		results = append(results, c.Quote(column.Name)+" AS "+c.Quote(column.Type.Native))
 	}
-	return "INSERT INTO " + c.Name(in.Table) + " (" + QuoteAll(c, Names(in.Columns)) + ") VALUES " + strings.Join(rows, ", ") +
-		" RETURNING " + strings.Join(types, ", ")
+	const forTheServersLog = " /* Division by zero means that the table has a rule. */"
+	table := c.Name(in.Table)
+	return fmt.Sprintf("WITH stored AS (INSERT INTO %s (%s) VALUES %s RETURNING %s) "+
+		"SELECT stored.*, 1 / (NOT c.relhasrules)::int FROM pg_class c LEFT JOIN stored ON false WHERE c.oid = %s::regclass"+forTheServersLog,
+		table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), strings.Join(results, ", "), pgclient.Literal(table))
 }
 
 func argsOf(in Insertion) []Arg {

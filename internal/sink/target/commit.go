@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
 	"github.com/varve-cdc/varve/internal/delivery"
@@ -46,12 +47,17 @@ func (s State) movePosition(q *sqldb.Statement, t sqldb.Table, follows string, v
 // A small window's delay is mostly round trips. So its rows may go out with its commit. A failure
 // then does not show which table is at fault, and the window is written again without hurry.
 
-// hurriedEvents is the most that such a window has.
-const hurriedEvents = 500
+const (
+	// hurriedEvents is the most that such a window has.
+	hurriedEvents = 500
+	// hurryPause follows a failure, whose cause may last: a user's rule on a log, for instance.
+	hurryPause = time.Minute
+)
 
-func mayHurry(conn sqldb.Conn, w *delivery.Window) bool {
-	_, canHurry := conn.(sqldb.Hurrier)
-	return canHurry && len(w.Events) <= hurriedEvents && w.Follows != "" && !w.End.Interlude && w.End.Snapshot == nil
+func (s *Store) mayHurry(w *delivery.Window) bool {
+	_, canHurry := s.session.Conn.(sqldb.Hurrier)
+	isPlain := w.Follows != "" && !w.End.Interlude && w.End.Snapshot == nil
+	return canHurry && isPlain && len(w.Events) <= hurriedEvents && time.Since(s.hurryFailed) > hurryPause
 }
 
 // Postpone reports whether the rows will be loaded with the commit. Nothing else in the transaction may depend on them.

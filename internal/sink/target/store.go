@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -37,6 +38,8 @@ type Store struct {
 	session  *Session
 	// lostTable is set while a missing table may be one that a user has purged.
 	lostTable bool
+	// hurryFailed is when a hurried window last had to be written again.
+	hurryFailed time.Time
 }
 
 // NewStore returns a store that is not connected yet.
@@ -121,8 +124,8 @@ func (s *Store) Commit(ctx context.Context, w *delivery.Window) error { return s
 func (s *Store) commit(ctx context.Context, w *delivery.Window, isFirstAttempt bool) error {
 	wasHurried := false
 	err := s.begin(ctx, func() error {
-		s.session.isHurried = isFirstAttempt && mayHurry(s.session.Conn, w)
-		s.session.postponed = nil
+		s.session.isHurried = isFirstAttempt && s.mayHurry(w)
+		defer func() { s.session.postponed = nil }()
 		counters, err := s.writer.Apply(ctx, w)
 		if err != nil {
 			return err
@@ -151,6 +154,9 @@ func (s *Store) commit(ctx context.Context, w *delivery.Window, isFirstAttempt b
 	case s.overtaken(ctx, w.Follows):
 		return delivery.ErrOvertaken
 	case errors.Is(err, ErrAgain) || wasHurried:
+		if wasHurried {
+			s.hurryFailed = time.Now()
+		}
 		if _, err := s.Load(ctx); err != nil {
 			return err
 		}
