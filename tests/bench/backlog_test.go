@@ -99,7 +99,7 @@ func BenchmarkBacklog(b *testing.B) {
 	for _, load := range []backlog{bulk(1), oltp} {
 		b.Run(load.name, func(b *testing.B) {
 			var f figures
-			for range rounds() {
+			for round := range rounds() {
 				src, dst := d.reset(b)
 				src.Run(b, orders)
 				plain, mapped, copied := named(b, src, dst, "plain", "changelog_sql"), named(b, src, dst, "mapped", "changelog_sql"), named(b, src, dst, "copied", "copy_sql")
@@ -110,10 +110,12 @@ func BenchmarkBacklog(b *testing.B) {
 				peer := subscribe(b, src, dst, "")
 				src.Run(b, floorSlot+load.sql+"INSERT INTO mark.done VALUES (1);")
 
-				theirs := peer.drain(b)
-				ours, memory := run(b, plain)
-				withMapping, mappedMemory := run(b, mapped)
-				asCopy, _ := run(b, copied)
+				var theirs, ours, withMapping, asCopy, memory, mappedMemory float64
+				inTurn(round,
+					func() { theirs = peer.drain(b) },
+					func() { ours, memory = f.profile(b, "changelog_sql", plain) },
+					func() { withMapping, mappedMemory = run(b, mapped) },
+					func() { asCopy, _ = f.profile(b, "copy_sql", copied) })
 				loadLog, changeCopy := d.readyLog(b, dst, "plain.orders"), d.readyCopy(b, dst, "plain.orders")
 				sending := whileSending(b, src, func() {})
 				logFloor := whileSending(b, src, func() { dst.Run(b, loadLog) })

@@ -53,13 +53,29 @@ func timed(work func()) float64 {
 
 // run times a whole varve process, and returns its peak memory in MiB too.
 func run(b *testing.B, pipeline *rig.Pipeline) (seconds, memory float64) {
-	var process *rig.Process
+	process, seconds := runProcess(b, pipeline)
+	return seconds, peakMemory(process)
+}
+
+func runProcess(b *testing.B, pipeline *rig.Pipeline) (process *rig.Process, seconds float64) {
 	seconds = timed(func() {
 		process = pipeline.Command(b, "run")
 		process.Succeeds(b)
 	})
+	return process, seconds
+}
+
+// peakMemory is in MiB.
+func peakMemory(process *rig.Process) float64 {
 	bytes, _ := process.Usage()
-	return seconds, float64(bytes) / (1 << 20)
+	return float64(bytes) / (1 << 20)
+}
+
+// inTurn does all of the work, and lets another go first in each round.
+func inTurn(round int, work ...func()) {
+	for i := range work {
+		work[(round+i)%len(work)]()
+	}
 }
 
 // figures collects a benchmark's measurements, to print each with its spread.

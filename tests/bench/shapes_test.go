@@ -13,6 +13,7 @@ import (
 // 300 transactions each insert 1,000 rows: all into one table, or one into each of 1,000.
 func BenchmarkManyTables(b *testing.B) {
 	d := newBed(b)
+	var f figures
 	drain := func(tables int) (seconds, memory, floor float64) {
 		src, dst := d.reset(b)
 		src.Run(b, fmt.Sprintf("SELECT format('CREATE TABLE t%%s %s', g) FROM generate_series(1, %d) g \\gexec", columns, tables))
@@ -24,7 +25,7 @@ func BenchmarkManyTables(b *testing.B) {
 			inserts = append(inserts, fmt.Sprintf("g := g + 1; INSERT INTO t%d SELECT %s;", i%tables+1, newRow))
 		}
 		src.Run(b, "DO $$ DECLARE g int := 0; BEGIN FOR i IN 1..300 LOOP "+strings.Join(inserts, "\n")+" COMMIT; END LOOP; END $$")
-		seconds, memory = run(b, pipeline)
+		seconds, memory = f.profile(b, fmt.Sprint("into ", tables), pipeline)
 		for i := range tables {
 			sources, logs = append(sources, fmt.Sprint(digest, "t", i+1)), append(logs, fmt.Sprint(digest, "history.t", i+1))
 		}
@@ -32,7 +33,6 @@ func BenchmarkManyTables(b *testing.B) {
 		loadLogs := d.readyLogs(b, dst, tables)
 		return seconds, memory, whileSending(b, src, func() { dst.Run(b, loadLogs) })
 	}
-	var f figures
 	for range rounds() {
 		one, _, floorOfOne := drain(1)
 		many, memory, floorOfMany := drain(1000)
