@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -48,28 +49,24 @@ func (c *postgresConn) copyAndCommit(ctx context.Context, all []Insertion, build
 	return err
 }
 
-// insertAndCommit has all in one batch, of which the server skips the rest after a failure.
+// insertAndCommit has all in one pipeline, of which the server skips the rest after a failure.
 func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error {
-	var batch pgconn.Batch
+	pipeline := c.pg.StartPipeline(ctx)
 	for _, in := range all {
-		if in.Rows.Count == 0 {
-			continue
-		}
-		if err := c.queue(ctx, &batch, c.insertSQL(in), argsOf(in)); err != nil {
-			return err
+		if in.Rows.Count > 0 {
+			c.queue(pipeline, c.insertSQL(in), argsOf(in))
 		}
 	}
 	last := Statement{Dialect: c}
 	sql := failingUnlessOne(build(&last))
-	if err := c.queue(ctx, &batch, sql, last.Args); err != nil {
-		return err
-	}
-	// A batch is a transaction of its own, and never idle. So a BEGIN that has yet to be sent is left out.
+	c.queue(pipeline, sql, last.Args)
+	// A pipeline is a transaction of its own, and never idle. So a BEGIN that has yet to be sent is left out.
 	unsentBegin := c.takeBegin()
 	if unsentBegin == "" {
-		batch.ExecParams("COMMIT", nil, nil, nil, nil)
+		pipeline.SendQueryParams("COMMIT", nil, nil, nil, nil)
 	}
-	return c.pg.ExecBatch(ctx, &batch).Close()
+	sendErr := pipeline.Sync()
+	return cmp.Or(sendErr, pipeline.Close())
 }
 
 // insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule.
@@ -109,20 +106,18 @@ func argsOf(in Insertion) []Arg {
 }
 
 // queue prepares a statement while there is room, since to plan it takes longer than to store a few rows.
-func (c *postgresConn) queue(ctx context.Context, batch *pgconn.Batch, sql string, args []Arg) error {
+// It may count it as prepared at once, because the connection is given up after any failure.
+func (c *postgresConn) queue(pipeline *pgconn.Pipeline, sql string, args []Arg) {
 	name, isPrepared := c.prepared[sql]
 	if !isPrepared && len(c.prepared) == maxPrepared {
-		batch.ExecParams(sql, paramsOf(args), nil, nil, nil)
-		return nil
+		pipeline.SendQueryParams(sql, paramsOf(args), nil, nil, nil)
+		return
 	}
 	if !isPrepared {
 		// A name that follows from the text never stands for two statements, whoever shares the server's session.
 		name = fmt.Sprintf("varve_%.16x", sha256.Sum256([]byte(sql)))
-		if _, err := c.pg.Prepare(ctx, name, sql, nil); err != nil {
-			return err
-		}
+		pipeline.SendPrepare(name, sql, nil)
 		c.prepared[sql] = name
 	}
-	batch.ExecPrepared(name, paramsOf(args), nil, nil)
-	return nil
+	pipeline.SendQueryPrepared(name, paramsOf(args), nil, nil)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,13 +105,14 @@ func (p *Proxy) serve(client net.Conn) {
 	})
 }
 
+// preparedName matches in a pipeline of varve's prepared statements, which commits at its end.
+var preparedName = regexp.MustCompile(`\x00varve_[0-9a-f]{32}\x00`)
+
 // isCommit knows both of PostgreSQL's protocols, and SQL Server's request to its transaction manager.
 func isCommit(sent []byte) bool {
 	isParsedAndBound := bytes.Contains(sent, []byte("\x00COMMIT\x00\x00\x00B"))
 	followsRows := bytes.Contains(sent, []byte(";COMMIT\x00"))
-	// This binds statements that varve has prepared, and commits at its end.
-	isPreparedBatch := len(sent) > 0 && sent[0] == 'B' && bytes.Contains(sent, []byte("\x00varve_"))
-	return isParsedAndBound || followsRows || isPreparedBatch || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
+	return isParsedAndBound || followsRows || preparedName.Match(sent) || bytes.HasSuffix(sent, []byte("COMMIT\x00")) || len(sent) > 30 && sent[0] == 14 && sent[30] == 7
 }
 
 func (p *Proxy) pipe(to io.Writer, from io.Reader, see func([]byte)) {
