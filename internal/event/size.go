@@ -8,7 +8,7 @@ func (e *Event) RowSize() int {
 		size += len(name) + aroundName
 	}
 	if e.Actor != nil {
-		size += Image{Names: ActorFields[:], Values: e.Actor[:]}.size()
+		size += Image{Names: ActorFields, Values: e.Actor[:]}.size()
 	}
 	for _, f := range e.Extra {
 		size += len(f.Name) + len(f.JSON) + aroundName
