@@ -64,39 +64,70 @@ type Diary interface {
 type reporter struct {
 	*Engine
 	id, process string
+	working     sync.WaitGroup
+	// finished is closed once last is set.
+	finished chan struct{}
+	last     Report
 }
 
 // startReporting returns what ends it, with the last report.
 func (e *Engine) startReporting(ctx context.Context) (finish func(cause string, failed bool)) {
 	host, _ := os.Hostname() // The process's number says something without it.
-	r := &reporter{Engine: e, id: strings.ToLower(rand.Text()), process: fmt.Sprintf("%d on %s", os.Getpid(), host)}
+	r := &reporter{
+		Engine:   e,
+		id:       strings.ToLower(rand.Text()),
+		process:  fmt.Sprintf("%d on %s", os.Getpid(), host),
+		finished: make(chan struct{}),
+	}
 	ctx, cancel := context.WithCancel(ctx)
-	var last Report
-	finished := make(chan struct{})
-	var working sync.WaitGroup
-	working.Go(func() { r.showMetrics(ctx) })
-	working.Go(func() {
-		for _, output := range e.Pipeline.Outputs(ctx) {
-			diarist, ok := output.Target.(Diarist)
-			if !ok {
-				continue
-			}
-			w := &diaryWriter{diary: diarist.Diary(e.Settings.Name), output: output}
-			working.Go(func() {
-				defer w.diary.Close()
-				r.keepDiary(ctx, w)
-				<-finished
-				w.write(context.WithoutCancel(ctx), func() Report { return last })
-			})
-		}
-	})
+	r.working.Go(func() { r.showMetrics(ctx) })
+	r.working.Go(func() { r.followOutputs(ctx) })
 	return func(cause string, failed bool) {
 		now := time.Now()
-		last = Report{ID: r.id, Process: r.process, State: Stopped, Cause: cause, Failed: failed, Since: now, At: now}
-		close(finished)
+		r.last = Report{ID: r.id, Process: r.process, State: Stopped, Cause: cause, Failed: failed, Since: now, At: now}
+		close(r.finished)
 		cancel()
-		working.Wait()
+		r.working.Wait()
 	}
+}
+
+// followOutputs keeps a diary in each output. It looks again and again, and once more at the
+// end, since an output is built late on a busy machine, and anew when its config is reloaded.
+func (r *reporter) followOutputs(ctx context.Context) {
+	followed := map[*Output]context.CancelFunc{}
+	for isLastLook := false; !isLastLook; {
+		isLastLook = ctx.Err() != nil
+		outputs := r.Pipeline.Outputs(ctx)
+		for output, stop := range followed {
+			if !slices.Contains(outputs, output) {
+				stop()
+				delete(followed, output)
+			}
+		}
+		for _, output := range outputs {
+			if followed[output] == nil {
+				followed[output] = r.startDiary(ctx, output)
+			}
+		}
+		awaitChange(ctx, nil, time.Second)
+	}
+}
+
+// startDiary returns what stops all reports but the last.
+func (r *reporter) startDiary(ctx context.Context, output *Output) context.CancelFunc {
+	diarist, ok := output.Target.(Diarist)
+	if !ok {
+		return func() {}
+	}
+	w := &diaryWriter{diary: diarist.Diary(r.Settings.Name), output: output}
+	ctx, stop := context.WithCancel(ctx)
+	r.working.Go(func() {
+		defer w.diary.Close()
+		r.keepDiary(ctx, w)
+		<-r.finished
+		w.writeLast(context.WithoutCancel(ctx), r.last)
+	})
+	return stop
 }
 
 func (r *reporter) current() Report {
@@ -161,6 +192,18 @@ func (w *diaryWriter) write(ctx context.Context, report func() Report) bool {
 	}
 	w.obsolete = nil
 	return true
+}
+
+// writeLast tries more than once, since no later report makes up for this one. An idle
+// connection may have died, or the report that the stop interrupted may be in its way.
+func (w *diaryWriter) writeLast(ctx context.Context, last Report) {
+	const attempts = 3
+	start := time.Now()
+	for range attempts {
+		if w.write(ctx, func() Report { return last }) || time.Since(start) >= reportTime {
+			return
+		}
+	}
 }
 
 // open keeps the last stop before this start, so that a restart does not hide its cause.
