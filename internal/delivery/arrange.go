@@ -14,6 +14,11 @@ import (
 // once, in the source's order, whatever the pipeline has repeated or reordered.
 // It leaves out what was made of the parcels whose indexes are unwanted.
 func (o *Output) arrange(sent []Parcel, arrivals []Arrival, joined int64, unwanted map[int]bool) ([]*event.Event, error) {
+	if len(unwanted) == 0 {
+		if events, isUntouched := untouched(sent, arrivals, joined); isUntouched {
+			return events, nil
+		}
+	}
 	if !slices.IsSortedFunc(arrivals, inSourceOrder) {
 		slices.SortStableFunc(arrivals, inSourceOrder)
 	}
@@ -50,6 +55,22 @@ func (o *Output) arrange(sent []Parcel, arrivals []Arrival, joined int64, unwant
 		}
 	}
 	return events, nil
+}
+
+// untouched is a short way for the usual window: each event has arrived as it was sent, and is meant for this output.
+func untouched(sent []Parcel, arrivals []Arrival, joined int64) (events []*event.Event, isUntouched bool) {
+	if len(arrivals) != len(sent) {
+		return nil, false
+	}
+	events = make([]*event.Event, len(sent))
+	for i := range sent {
+		e := sent[i].Event
+		if arrivals[i].index != i || arrivals[i].Event != e || joined < e.Audience {
+			return nil, false
+		}
+		events[i] = e
+	}
+	return events, true
 }
 
 // withPartial sets what a mapping loses, and what may hold for one output and not for another.

@@ -144,7 +144,7 @@ func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, d *draft) 
 	if len(s.keepers) == 1 {
 		return s.mayDeferAlone(end, d), 0, nil
 	}
-	isAnnouncement := d.hasEvents() && end.Position == s.at.Position
+	isAnnouncement := len(d.parcels) > 0 && end.Position == s.at.Position
 	if end.Interlude || end.Snapshot != nil || isAnnouncement || s.at.Serial == 0 {
 		return false, 0, s.settle(ctx)
 	}
@@ -156,8 +156,8 @@ func (s *session) prepareToDefer(ctx context.Context, end Checkpoint, d *draft) 
 // took that beginning back, the history would begin later, and lack the changes in between.
 func (s *session) mayDeferAlone(end Checkpoint, d *draft) bool {
 	if end.Interlude || end.Snapshot != nil {
-		hasPhase := func(it item) bool { return it.Event != nil && it.Event.Phase != "" }
-		s.hasUnsettledStart = s.hasUnsettledStart || d.partOf == "" || slices.ContainsFunc(d.items, hasPhase)
+		hasPhase := func(p Parcel) bool { return p.Event.Phase != "" }
+		s.hasUnsettledStart = s.hasUnsettledStart || d.partOf == "" || slices.ContainsFunc(d.parcels, hasPhase)
 		return true
 	}
 	mayDefer := !s.hasUnsettledStart
@@ -194,8 +194,8 @@ func (s *session) makeUp(ctx context.Context, k *keeper, lead Stored, resyncsAll
 
 // storePiece stores a window on the way to the lead's. It takes no Serial, so that the lead stays the lead.
 func (s *session) storePiece(ctx context.Context, k *keeper, d *draft) error {
-	parcels := d.parcels()
-	window := Window{Notes: d.notes(), End: d.end.Checkpoint()}
+	parcels := d.parcels
+	window := Window{Notes: d.lastNotes(), End: d.end.Checkpoint()}
 	window.End.Serial = k.held.Serial
 	window.End.Token = rand.Text()
 	window.End.CommitTime = cmp.Or(lastCommitTime(parcels), k.held.CommitTime)

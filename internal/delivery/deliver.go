@@ -25,11 +25,11 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 	if end.Position < s.at.Position {
 		return fmt.Errorf("the position ran backwards, from %s to %s", s.at.Position, end.Position)
 	}
-	nothingNew := len(d.items) == 0 && !d.interlude && end.Position == s.at.Position && end.State == s.at.State
+	nothingNew := d.isEmpty() && !d.interlude && end.Position == s.at.Position && end.State == s.at.State
 	if nothingNew {
 		return nil
 	}
-	parcels := d.parcels()
+	parcels := d.parcels
 	end.Interlude = d.interlude
 	end.Replay = nil
 	end.CommitTime = cmp.Or(lastCommitTime(parcels), end.CommitTime)
@@ -44,12 +44,12 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 			end.Replay = replayOf(parcels)
 		}
 	}
-	window := Window{Notes: d.notes()}
+	window := Window{Notes: d.lastNotes()}
 	if d.interlude {
 		window.Served = s.requests
 		s.requests = nil
 	}
-	s.pulse.carry(earlier(time.Now(), firstCommitTime(d.items)))
+	s.pulse.carry(earlier(time.Now(), d.waitingSince()))
 	trip := &trip{parcels: parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent, mayDefer: mayDefer}
 	if d.isFull && s.mayGiveHeadStart() {
 		trip.backlog = feed
@@ -116,7 +116,7 @@ func (s *session) carry(ctx context.Context, t *trip) error {
 			return s.withHeadStart(ctx, t.backlog, func() error { return s.store(ctx, t, l, arrived) })
 		})
 		if err == nil {
-			s.Metrics.Stored(l.parcels)
+			s.count(t, l.parcels)
 			s.showAside(t.parcels)
 			return nil
 		}
@@ -128,6 +128,16 @@ func (s *session) carry(ctx context.Context, t *trip) error {
 		}
 		return err
 	}
+}
+
+// count tells the metrics what is stored. The next window of a backlog does not wait for that.
+func (s *session) count(t *trip, parcels []Parcel) {
+	s.counting.Wait()
+	if t.backlog == nil {
+		s.Metrics.Stored(parcels)
+		return
+	}
+	s.counting.Go(func() { s.Metrics.Stored(parcels) })
 }
 
 // store takes each keeper off the trip once it has the window.

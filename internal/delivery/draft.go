@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"slices"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -9,7 +8,8 @@ import (
 
 // draft is a window as the feed cuts it, before the pipeline has seen it.
 type draft struct {
-	items     []item
+	parcels   []Parcel
+	notes     []note
 	end       Mark
 	interlude bool
 	// partOf names a table if the window is a part of its snapshot.
@@ -20,44 +20,32 @@ type draft struct {
 	sent *departure
 }
 
-// item is a parcel or else, without an event, one of the input's notes.
-type item struct {
-	Parcel
-	key, value string
-}
+// note is one setting of one of the input's notes.
+type note struct{ key, value string }
 
-func (d *draft) parcels() []Parcel {
-	if d.sent != nil {
-		return d.sent.Parcels
-	}
-	parcels := make([]Parcel, 0, len(d.items))
-	for _, it := range d.items {
-		if it.Event != nil {
-			parcels = append(parcels, it.Parcel)
-		}
-	}
-	return parcels
-}
+func (d *draft) isEmpty() bool { return len(d.parcels) == 0 && len(d.notes) == 0 }
 
-func (d *draft) hasEvents() bool {
-	return slices.ContainsFunc(d.items, func(it item) bool { return it.Event != nil })
-}
-
-// notes returns the last value of each note that the window sets.
-func (d *draft) notes() Notes {
+// lastNotes returns the last value of each note that the window sets.
+func (d *draft) lastNotes() Notes {
 	notes := Notes{}
-	for _, it := range d.items {
-		if it.Event == nil {
-			notes[it.key] = it.value
-		}
+	for _, n := range d.notes {
+		notes[n.key] = n.value
 	}
 	return notes
 }
 
+// waitingSince is the commit time of its first change, or zero.
+func (d *draft) waitingSince() time.Time {
+	if d.partOf != "" {
+		return time.Time{}
+	}
+	return firstCommitTime(d.parcels)
+}
+
 // firstCommitTime leaves out a snapshot's rows, which are no changes that wait. It is zero if there is none.
-func firstCommitTime(items []item) time.Time {
-	for _, it := range items {
-		if e := it.Event; e != nil && e.Op != event.Define && !e.Snapshot && e.CommitTime != "" {
+func firstCommitTime(parcels []Parcel) time.Time {
+	for _, parcel := range parcels {
+		if e := parcel.Event; e.Op != event.Define && !e.Snapshot && e.CommitTime != "" {
 			committed, _ := time.Parse(time.RFC3339Nano, e.CommitTime) // It was checked as it was read.
 			return committed
 		}

@@ -22,14 +22,16 @@ const (
 var errRepeated = errors.New("the repeated window is complete")
 
 // amount measures the front of the buffer.
-type amount struct{ items, changes, bytes, noteBytes, altered int }
+type amount struct{ parcels, changes, bytes, notes, noteBytes, altered int }
+
+func (a amount) isEmpty() bool { return a.parcels == 0 && a.notes == 0 }
 
 // maxAltered is after how many tables with schema changes a window closes, where it may.
 // A target locks several objects for each, and PostgreSQL has room for only so many locks.
 const maxAltered = 100
 
 func (a amount) minus(b amount) amount {
-	return amount{a.items - b.items, a.changes - b.changes, a.bytes - b.bytes, a.noteBytes - b.noteBytes, a.altered - b.altered}
+	return amount{a.parcels - b.parcels, a.changes - b.changes, a.bytes - b.bytes, a.notes - b.notes, a.noteBytes - b.noteBytes, a.altered - b.altered}
 }
 
 // Feed cuts what a source reads into windows. The source calls its methods
@@ -60,9 +62,10 @@ type Feed struct {
 	lastAltered event.TableName
 	wake, taken chan struct{}
 
-	mu    sync.Mutex
-	items []item
-	all   amount
+	mu      sync.Mutex
+	parcels []Parcel
+	notes   []note
+	all     amount
 	// whole is the part of the buffer that ends between transactions, at mark.
 	whole amount
 	mark  Mark
@@ -166,8 +169,8 @@ func (f *Feed) Add(e *event.Event) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.items = append(f.items, item{Parcel: parcel})
-	f.all.items++
+	f.parcels = append(f.parcels, parcel)
+	f.all.parcels++
 	f.all.bytes += size
 	if e.Op == event.DDL && e.TableName != f.lastAltered {
 		f.lastAltered = e.TableName
@@ -213,10 +216,10 @@ func (f *Feed) AwaitsSource(since time.Time) {
 func (f *Feed) oldestWaiting() time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	oldest := earlier(f.awaitedSince, firstCommitTime(f.items))
+	oldest := earlier(f.awaitedSince, firstCommitTime(f.parcels))
 	for _, waiting := range []*draft{f.sealed, f.ahead} {
 		if waiting != nil {
-			oldest = earlier(oldest, firstCommitTime(waiting.items))
+			oldest = earlier(oldest, waiting.waitingSince())
 		}
 	}
 	return oldest
@@ -234,8 +237,8 @@ func (f *Feed) CountRepeat() { f.metrics.DroppedRepeat() }
 func (f *Feed) Note(key, value string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.items = append(f.items, item{key: key, value: value})
-	f.all.items++
+	f.notes = append(f.notes, note{key, value})
+	f.all.notes++
 	f.all.noteBytes += len(value)
 }
 
@@ -249,7 +252,7 @@ func (f *Feed) Commit(mark Mark) error {
 	}
 	f.mu.Lock()
 	// Waking the session for each transaction would cost more than it does to deliver them.
-	news := f.mark == nil || f.whole.items == 0 && f.all.items > 0 || f.whole.changes == 0 && f.all.changes > 0
+	news := f.mark == nil || f.whole.isEmpty() && !f.all.isEmpty() || f.whole.changes == 0 && f.all.changes > 0
 	f.whole, f.mark = f.all, mark
 	f.mu.Unlock()
 	if news {
@@ -318,7 +321,7 @@ func (f *Feed) HasRoom() bool {
 // Part closes a window that holds only rows of a table's snapshot, and that a restart goes on from.
 func (f *Feed) Part(ctx context.Context, table event.TableName, end Mark) error {
 	f.mu.Lock()
-	hasEarlier := f.whole.items > 0
+	hasEarlier := !f.whole.isEmpty()
 	f.mu.Unlock()
 	if hasEarlier {
 		if err := f.Flush(ctx); err != nil {
@@ -378,8 +381,10 @@ func (f *Feed) cutWhole() *draft {
 	if f.mark == nil {
 		return nil
 	}
-	s := &draft{items: f.items[:f.whole.items], end: f.mark}
-	f.items = append(make([]item, 0, len(f.items)), f.items[f.whole.items:]...)
+	s := &draft{parcels: slices.Clip(f.parcels[:f.whole.parcels]), notes: f.notes[:f.whole.notes], end: f.mark}
+	// What stays is copied, so that it does not keep the window's events in memory.
+	f.parcels = append(make([]Parcel, 0, len(f.parcels)), f.parcels[f.whole.parcels:]...)
+	f.notes = append([]note(nil), f.notes[f.whole.notes:]...)
 	f.all = f.all.minus(f.whole)
 	f.whole = amount{}
 	f.mark = nil
@@ -391,7 +396,7 @@ func (f *Feed) cutWhole() *draft {
 func (f *Feed) cutFull() *draft {
 	full := f.cutWhole()
 	if full != nil {
-		full.isFull = full.hasEvents()
+		full.isFull = len(full.parcels) > 0
 	}
 	return full
 }
@@ -424,7 +429,7 @@ func (f *Feed) take() (s *draft, wait time.Duration, ended bool) {
 		return s, 0, s == nil
 	case f.mark == nil || f.repeat != nil:
 		wait = time.Hour
-	case f.whole.items == 0:
+	case f.whole.isEmpty():
 		wait = idleInterval - time.Since(f.lastCut)
 	case f.limits.Period == 0 || f.whole.changes == 0:
 		wait = 0

@@ -63,7 +63,7 @@ func (s *session) withHeadStart(ctx context.Context, feed *Feed, commit func() e
 	var lookout sync.WaitGroup
 	lookout.Go(func() {
 		if next := feed.awaitFull(committed); next != nil {
-			next.sent = s.depart(ctx, next.parcels(), followsSplit || next.end.Checkpoint().Split)
+			next.sent = s.depart(ctx, next.parcels, followsSplit || next.end.Checkpoint().Split)
 		}
 	})
 	defer lookout.Wait()

@@ -153,7 +153,7 @@ func (s *session) readAgain(ctx context.Context, behind []*keeper, lead Stored, 
 		if d.end.Checkpoint().Token != lead.Token {
 			return s.storePiece(ctx, behind[0], d)
 		}
-		return s.catchUp(ctx, behind, lead, d.parcels(), false)
+		return s.catchUp(ctx, behind, lead, d.parcels, false)
 	})
 	if errors.Is(err, errRepeated) {
 		return nil

@@ -19,7 +19,7 @@ func Preview(ctx context.Context, open Opener, from Stored, until string, log Lo
 	feed.until = until
 	s := &session{source: source}
 	err = s.pump(ctx, feed, Resume{Stored: from, Repeat: true, OnDivergence: Warn}, func(_ context.Context, d *draft) error {
-		for _, parcel := range d.parcels() {
+		for _, parcel := range d.parcels {
 			if err := each(parcel.Event); err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/event"
@@ -43,10 +44,13 @@ type session struct {
 	usedOwnStore bool
 	// shownAside holds the tables that the metrics and the log have shown as set aside.
 	shownAside map[event.TableName]bool
+	// counting waits for the metrics to have the last window.
+	counting sync.WaitGroup
 }
 
 func (s *session) run(ctx context.Context, open Opener) (err error) {
 	defer s.pulse.endSession()
+	defer s.counting.Wait()
 	s.source, err = open(ctx)
 	if err != nil {
 		return err

@@ -7,8 +7,11 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -118,13 +121,16 @@ func (c Counters) Certain(history int) int64 {
 
 // Decode parses records into values of one type, in the order of their names.
 func Decode[T any](records map[string]string) ([]*T, error) {
-	decoded := make([]*T, 0, len(records))
-	for _, name := range slices.Sorted(maps.Keys(records)) {
-		record := new(T)
-		if err := json.Unmarshal([]byte(records[name]), record); err != nil {
-			return nil, err
-		}
-		decoded = append(decoded, record)
+	decoded := make([]*T, len(records))
+	// With many tables, this is most of the time that a start takes.
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range slices.Sorted(maps.Keys(records)) {
+		decoded[i] = new(T)
+		group.Go(func() error { return json.Unmarshal([]byte(records[name]), decoded[i]) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	return decoded, nil
 }

@@ -23,18 +23,35 @@ var packers = map[uint32]Packer{
 	pgtype.BoolOID: packBool, pgtype.Int2OID: packInt(16), pgtype.Int4OID: packInt(32), pgtype.Int8OID: packInt(64),
 	pgtype.Float4OID: packFloat(32), pgtype.Float8OID: packFloat(64), pgtype.NumericOID: packNumeric,
 	pgtype.TextOID: packText, pgtype.VarcharOID: packText, pgtype.BPCharOID: packText, pgtype.JSONOID: packText, pgtype.JSONBOID: packJSONB,
-	pgtype.UUIDOID: packUUID, pgtype.DateOID: packDate, pgtype.TimestampOID: packTimestamp, pgtype.TimestamptzOID: packTimestampTZ,
+	pgtype.UUIDOID: packUUID, pgtype.DateOID: packDate, pgtype.TimestampOID: packTimestamp,
 }
 
-// PackerFor is for values of t, in a column that the server says has the type oid. It returns nil if there is none.
+// PackerFor is for values of t, in a column that the server says has the type oid. It returns nil if there is none,
+// and otherwise a Packer for one goroutine.
 func PackerFor(t *event.Type, oid uint32) Packer {
 	switch {
 	case t.Kind == event.KindBinary && oid == pgtype.ByteaOID:
 		return packBytes
 	case t.Kind == event.KindBinary || t.Kind == event.KindArray:
 		return nil
+	case oid == pgtype.TimestamptzOID:
+		return remembering(packTimestampTZ)
 	}
 	return packers[oid]
+}
+
+// remembering repeats its last answer for the same value. A transaction's rows share their commit time, and often a now().
+func remembering(pack Packer) Packer {
+	var last event.Value
+	var packed []byte
+	var isUsual bool
+	return func(b []byte, v event.Value) ([]byte, bool) {
+		if v != last {
+			last = v
+			packed, isUsual = pack(packed[:0], v)
+		}
+		return append(b, packed...), isUsual
+	}
 }
 
 func packText(b []byte, v event.Value) ([]byte, bool) { return append(b, v.Text...), true }

@@ -350,6 +350,20 @@ func (c *postgresConn) UpdateKeys(ctx context.Context, table string, key, column
 	return missing, err
 }
 
+// Upsert implements Upserter.
+func (c *postgresConn) Upsert(ctx context.Context, t Table, rows Rows) error {
+	args, from, casts := c.unnest(t.Columns, rows)
+	var set []string
+	for _, column := range t.Columns {
+		if !slices.Contains(t.Key.Columns, column.Name) {
+			set = append(set, c.Quote(column.Name)+" = EXCLUDED."+c.Quote(column.Name))
+		}
+	}
+	_, err := c.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s ON CONFLICT (%s) DO UPDATE SET %s",
+		c.Name(t.Name), QuoteAll(c, Names(t.Columns)), strings.Join(casts, ", "), from, QuoteAll(c, t.Key.Columns), strings.Join(set, ", ")), args...)
+	return err
+}
+
 func (c *postgresConn) ofT(columns []sqlshape.Column) string {
 	names := make([]string, len(columns))
 	for i, column := range columns {

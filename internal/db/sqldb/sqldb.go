@@ -183,6 +183,12 @@ type Hurrier interface {
 	LoadAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error
 }
 
+// Upserter is a Conn that can replace rows in one statement.
+type Upserter interface {
+	// Upsert stores rows in a table with a primary key, in place of any that have their keys. No two may share a key.
+	Upsert(ctx context.Context, t Table, rows Rows) error
+}
+
 // Retyping is a column's change of storage type. From and To are the types
 // that the stored values stand for, before and after.
 type Retyping struct {

@@ -201,8 +201,8 @@ func (w *Writer) insertionOf(h *history) sqldb.Insertion {
 		slot int
 		role string
 	}
-	var columns []sqlshape.Column
-	var stamps []stamp
+	columns := make([]sqlshape.Column, 0, len(log.Columns))
+	stamps := make([]stamp, 0, len(w.options.Roles))
 	slots := make([]int, len(log.Columns))
 	isUsed := usedColumns(rows, len(log.Columns))
 	for i, c := range log.Columns {
@@ -231,13 +231,14 @@ func (w *Writer) insertionOf(h *history) sqldb.Insertion {
 func usedColumns(rows []pending, columns int) []bool {
 	isUsed := make([]bool, columns)
 	var last *int
-	for _, row := range rows {
+	for i := range rows {
+		places := rows[i].places
 		// Rows of one shape share their places.
-		if len(row.places) == 0 || &row.places[0] == last {
+		if len(places) == 0 || &places[0] == last {
 			continue
 		}
-		last = &row.places[0]
-		for _, place := range row.places {
+		last = &places[0]
+		for _, place := range places {
 			isUsed[place] = true
 		}
 	}

@@ -224,6 +224,11 @@ func (s State) Put(ctx context.Context, kind string, records map[string]string) 
 		}
 	}
 	t := stateLayout.In(s.Conn)
+	// A window of a snapshot changes a few records, for which one round trip is quicker than two. COPY is for many.
+	const few = 10
+	if upserter, canUpsert := s.Conn.(sqldb.Upserter); canUpsert && len(rows) == len(keys) && len(rows) <= few {
+		return upserter.Upsert(ctx, t, sqldb.RowsOf(rows))
+	}
 	if err := s.Conn.DeleteKeys(ctx, t.Name, t.Columns[:stateLayout.Key], sqldb.RowsOf(keys)); err != nil || len(rows) == 0 {
 		return err
 	}
