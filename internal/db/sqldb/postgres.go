@@ -98,6 +98,7 @@ type postgresConn struct {
 	kept map[string]bool
 	// prepared holds the names of the prepared statements, by their text.
 	prepared map[string]string
+	inserts  map[insertKey]rememberedInsert
 }
 
 func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) (Conn, error) {
@@ -105,7 +106,7 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 	if err != nil {
 		return nil, err
 	}
-	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}, prepared: map[string]string{}}
+	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}, prepared: map[string]string{}, inserts: map[insertKey]rememberedInsert{}}
 	c.standard.conn = c
 	if err := c.pin(ctx); err != nil {
 		pg.Release()
@@ -239,11 +240,17 @@ func (c *postgresConn) send(ctx context.Context, sql string, args []Arg) (*pgcon
 func paramsOf(args []Arg) [][]byte {
 	params := make([][]byte, len(args))
 	for i := range args {
-		if args[i].Value.Known() {
-			params[i] = []byte(pgtext.Encode(&args[i].Type, args[i].Value))
-		}
+		params[i] = paramOf(&args[i].Type, args[i].Value)
 	}
 	return params
+}
+
+// paramOf is nil for NULL.
+func paramOf(t *event.Type, v event.Value) []byte {
+	if !v.Known() {
+		return nil
+	}
+	return []byte(pgtext.Encode(t, v))
 }
 
 func (c *postgresConn) Exec(ctx context.Context, sql string, args ...Arg) (int64, error) {

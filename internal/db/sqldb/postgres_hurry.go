@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/varve-cdc/varve/internal/db/pgclient"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 )
 
@@ -54,12 +55,12 @@ func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, bui
 	pipeline := c.pg.StartPipeline(ctx)
 	for _, in := range all {
 		if in.Rows.Count > 0 {
-			c.queue(pipeline, c.insertSQL(in), argsOf(in))
+			c.queue(pipeline, c.rememberedInsertSQL(in), paramsOfRows(in))
 		}
 	}
 	last := Statement{Dialect: c}
 	sql := failingUnlessOne(build(&last))
-	c.queue(pipeline, sql, last.Args)
+	c.queue(pipeline, sql, paramsOf(last.Args))
 	// A pipeline is a transaction of its own, and never idle. So a BEGIN that has yet to be sent is left out.
 	unsentBegin := c.takeBegin()
 	if unsentBegin == "" {
@@ -67,6 +68,32 @@ func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, bui
 	}
 	sendErr := pipeline.Sync()
 	return cmp.Or(sendErr, pipeline.Close())
+}
+
+// insertKey picks the INSERT that was last made for so many rows of a table.
+type insertKey struct {
+	schema, table string
+	rows          int
+}
+
+type rememberedInsert struct {
+	columns []sqlshape.Column
+	sql     string
+}
+
+// rememberedInsertSQL is insertSQL, which takes a tenth of the time that a small window does.
+func (c *postgresConn) rememberedInsertSQL(in Insertion) string {
+	isSame := func(a, b sqlshape.Column) bool { return a.Name == b.Name && a.Type.Native == b.Type.Native }
+	key := insertKey{c.schema, in.Table, in.Rows.Count}
+	if last, exists := c.inserts[key]; exists && slices.EqualFunc(last.columns, in.Columns, isSame) {
+		return last.sql
+	}
+	if len(c.inserts) == maxPrepared {
+		clear(c.inserts)
+	}
+	sql := c.insertSQL(in)
+	c.inserts[key] = rememberedInsert{slices.Clone(in.Columns), sql}
+	return sql
 }
 
 // insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule.
@@ -92,25 +119,25 @@ func (c *postgresConn) insertSQL(in Insertion) string {
 		table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), strings.Join(results, ", "), pgclient.Literal(table))
 }
 
-func argsOf(in Insertion) []Arg {
-	args := make([]Arg, 0, in.Rows.Count*len(in.Columns))
+func paramsOfRows(in Insertion) [][]byte {
+	params := make([][]byte, 0, in.Rows.Count*len(in.Columns))
 	values := make([]event.Value, len(in.Columns))
 	for i := range in.Rows.Count {
 		clear(values)
 		in.Rows.Fill(i, values)
-		for j, column := range in.Columns {
-			args = append(args, Arg{column.Type, values[j]})
+		for j := range values {
+			params = append(params, paramOf(&in.Columns[j].Type, values[j]))
 		}
 	}
-	return args
+	return params
 }
 
 // queue prepares a statement while there is room, since to plan it takes longer than to store a few rows.
 // It may count it as prepared at once, because the connection is given up after any failure.
-func (c *postgresConn) queue(pipeline *pgconn.Pipeline, sql string, args []Arg) {
+func (c *postgresConn) queue(pipeline *pgconn.Pipeline, sql string, params [][]byte) {
 	name, isPrepared := c.prepared[sql]
 	if !isPrepared && len(c.prepared) == maxPrepared {
-		pipeline.SendQueryParams(sql, paramsOf(args), nil, nil, nil)
+		pipeline.SendQueryParams(sql, params, nil, nil, nil)
 		return
 	}
 	if !isPrepared {
@@ -119,5 +146,5 @@ func (c *postgresConn) queue(pipeline *pgconn.Pipeline, sql string, args []Arg) 
 		pipeline.SendPrepare(name, sql, nil)
 		c.prepared[sql] = name
 	}
-	pipeline.SendQueryPrepared(name, paramsOf(args), nil, nil)
+	pipeline.SendQueryPrepared(name, params, nil, nil)
 }
