@@ -37,7 +37,7 @@ func spec() *service.ConfigSpec {
 		Fields(fields.Input(false)...).
 		Field(fields.SnapshotRate()).
 		Field(service.NewIntField(fieldMaxKeys).Default(2_500_000).Advanced().
-			LintRule(`root = if this < 1 { [ "snapshot_max_keys must be at least 1" ] }`).
+			LintRule(`root = if this < 1 { "snapshot_max_keys must be at least 1" }`).
 			Description("How many rows may change before their table's snapshot has read them. Past that, the snapshot starts again. "+
 				"A million take 16 MB in each target, and about 60 MiB of memory.")).
 		Field(fields.Choice(fieldSetup, "auto", "manual").Default("auto").

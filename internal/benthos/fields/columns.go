@@ -20,8 +20,8 @@ var choosable = slices.DeleteFunc(slices.Clone(logformat.AllRoles), func(role st
 
 // Columns describes the choice among a log's roles.
 func Columns() *service.ConfigField {
-	lint := fmt.Sprintf(`root = if this.type() == "string" && !%s.contains(this.lowercase().trim()) { [ "columns may hold: %s" ] }`,
-		event.Marshal(choosable), strings.Join(choosable[1:], ", "))
+	lint := fmt.Sprintf(`root = if this.type() == "string" && !this.lowercase().trim().re_match(%q) { "columns may hold: %s" }`,
+		patternOf(choosable), strings.Join(choosable[1:], ", "))
 	return linted(service.NewStringListField, fieldColumns, lint).
 		Default([]string{logformat.OpType, logformat.TransactionID, logformat.CommitTimestamp}).
 		Description("What a log holds beside the source's columns and `sequence`: " +

@@ -37,7 +37,7 @@ func NameOrNone(name string) *service.ConfigField {
 
 func nameField(name, pattern string) *service.ConfigField {
 	return linted(service.NewStringField, name,
-		fmt.Sprintf(`root = if !this.string().contains("${") && !this.string().re_match(%q) { [ %q ] }`, pattern, name+" "+nameRule))
+		fmt.Sprintf(`root = if !this.string().contains("${") && !this.string().re_match(%q) { %q }`, pattern, name+" "+nameRule))
 }
 
 // ParseName reads a Name.
@@ -64,9 +64,17 @@ func choiceField[T ~string](name string, listed, allowed []T) *service.ConfigFie
 	for i, choice := range listed {
 		names[i] = string(choice)
 	}
-	return linted(service.NewStringField, name, fmt.Sprintf(
-		`root = if !%s.contains(this.string().lowercase().trim().re_replace_all("\\s+", " ")) { [ %q ] }`,
-		event.Marshal(allowed), name+" must be one of: "+strings.Join(names, ", ")))
+	return linted(service.NewStringField, name, fmt.Sprintf(`root = if !this.string().lowercase().trim().re_match(%q) { %q }`,
+		patternOf(allowed), name+" must be one of: "+strings.Join(names, ", ")))
+}
+
+// patternOf matches any of the choices, however its words are spaced. Bloblang parses that much faster than a list of them.
+func patternOf[T ~string](choices []T) string {
+	patterns := make([]string, len(choices))
+	for i, choice := range choices {
+		patterns[i] = strings.ReplaceAll(regexp.QuoteMeta(string(choice)), " ", `\s+`)
+	}
+	return "^(" + strings.Join(patterns, "|") + ")$"
 }
 
 // ParseChoice reads a Choice.

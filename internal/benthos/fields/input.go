@@ -48,7 +48,7 @@ func Input(stopAtEnd bool) []*service.ConfigField {
 		service.NewBoolField(fieldStopAtEnd).Default(stopAtEnd).
 			Description("Exit with status 0 once everything committed before the start is stored."),
 		service.NewObjectField(fieldBatch,
-			linted(service.NewIntField, fieldChanges, `root = if this < 1 { [ "batch.changes must be at least 1" ] }`).Default(10000).
+			linted(service.NewIntField, fieldChanges, `root = if this < 1 { "batch.changes must be at least 1" }`).Default(10000).
 				Description("The most changes in a batch."),
 			service.NewStringField(fieldBytes).Default("8MiB").
 				Description("The most bytes of event JSON in a batch, as a number or with a unit."),
@@ -60,7 +60,7 @@ func Input(stopAtEnd bool) []*service.ConfigField {
 
 // SnapshotRate describes the field of the inputs that take snapshots themselves.
 func SnapshotRate() *service.ConfigField {
-	return linted(service.NewIntField, fieldSnapshotRate, `root = if this < 0 { [ "snapshot_rate must not be negative" ] }`).Default(0).
+	return linted(service.NewIntField, fieldSnapshotRate, `root = if this < 0 { "snapshot_rate must not be negative" }`).Default(0).
 		Description("The most rows a second that snapshots read from the source. 0 is no limit.")
 }
 
