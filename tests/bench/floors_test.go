@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -108,6 +109,35 @@ func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
 	return `COPY floor_copy FROM '` + file + `' (FORMAT binary);
 		UPDATE floor_copy c SET amount = u.amount, status = u.status FROM updated u WHERE c.id = u.id;
 		DELETE FROM floor_copy c USING deleted d WHERE c.id = d.id;`
+}
+
+// relayParts is the least that a snapshot which can resume has to do. It reads orders by its key, in parts of varve's size,
+// and commits each into a table like the log. The source makes the log's rows, whose bytes are passed on unread.
+func relayParts(b *testing.B, src, dst rig.PostgresDB, table string, rows int) {
+	const partRows = 10000
+	ctx := b.Context()
+	source, err := pgconn.Connect(ctx, src.DSN())
+	require.NoError(b, err)
+	defer func() { _ = source.Close(ctx) }()
+	target, err := pgconn.Connect(ctx, dst.DSN())
+	require.NoError(b, err)
+	defer func() { _ = target.Close(ctx) }()
+
+	parts := make(chan *bytes.Buffer)
+	go func() {
+		defer close(parts)
+		for after := 0; after < rows; after += partRows {
+			part := new(bytes.Buffer)
+			_, err := source.CopyTo(ctx, part, fmt.Sprintf(`COPY (SELECT *, id, 'INSERT'::varchar, 1::bigint, now() FROM orders
+				WHERE id > %d ORDER BY id LIMIT %d) TO STDOUT (FORMAT binary)`, after, partRows))
+			assert.NoError(b, err)
+			parts <- part
+		}
+	}()
+	for part := range parts {
+		_, err := target.CopyFrom(ctx, part, "COPY "+table+" FROM STDIN (FORMAT binary)")
+		assert.NoError(b, err)
+	}
 }
 
 // relay is the least that can stand between a source and a log that varve has created. Whenever the target is free,

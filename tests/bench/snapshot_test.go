@@ -47,6 +47,9 @@ func BenchmarkSnapshot(b *testing.B) {
 				d.source.Program("psql"), src.DSN(), dst.DSN()).Succeeds(b)
 		})
 		require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+"peer"))
+		dst.Run(b, "CREATE TABLE relayed (LIKE history.orders INCLUDING ALL)")
+		relayed := timed(func() { relayParts(b, src, dst, "relayed", 2000000) })
+		require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+"relayed"))
 		loadLog := d.readyLog(b, dst, "history.orders")
 		floor := timed(func() {
 			reader := rig.Start(b, nil, d.source.Program("psql"), src.DSN(), "-o", os.DevNull, "-c", "COPY orders TO STDOUT")
@@ -56,6 +59,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		f.add("COPY TO piped into COPY FROM, 2 million rows, seconds", theirs)
 		f.add("the snapshot / that", ours/theirs)
 		f.add("its floor / that", floor/theirs)
+		f.add("a bare relay of its parts / that", relayed/theirs)
 		f.add("the snapshot / one read in one go", ours/released)
 		f.add("cost per row at ten times the table", ours/10/small)
 		f.add("peak memory, MiB", memory)
