@@ -31,7 +31,14 @@ func (a amount) isEmpty() bool { return a.parcels == 0 && a.notes == 0 }
 const maxAltered = 100
 
 func (a amount) minus(b amount) amount {
-	return amount{a.parcels - b.parcels, a.changes - b.changes, a.bytes - b.bytes, a.notes - b.notes, a.noteBytes - b.noteBytes, a.altered - b.altered}
+	return amount{
+		parcels:   a.parcels - b.parcels,
+		changes:   a.changes - b.changes,
+		bytes:     a.bytes - b.bytes,
+		notes:     a.notes - b.notes,
+		noteBytes: a.noteBytes - b.noteBytes,
+		altered:   a.altered - b.altered,
+	}
 }
 
 // Feed cuts what a source reads into windows. The source calls its methods

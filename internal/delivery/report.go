@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -94,13 +95,12 @@ func (e *Engine) startReporting(ctx context.Context) (finish func(cause string, 
 // followOutputs keeps a diary in each output. It looks again and again, and once more at the
 // end, since an output is built late on a busy machine, and anew when its config is reloaded.
 func (r *reporter) followOutputs(ctx context.Context) {
-	followed := map[*Output]context.CancelFunc{}
-	for isLastLook := false; !isLastLook; {
-		isLastLook = ctx.Err() != nil
+	followed := map[*Output]context.CancelCauseFunc{}
+	look := func() {
 		outputs := r.Pipeline.Outputs(ctx)
 		for output, stop := range followed {
 			if !slices.Contains(outputs, output) {
-				stop()
+				stop(errOutputGone)
 				delete(followed, output)
 			}
 		}
@@ -109,21 +109,30 @@ func (r *reporter) followOutputs(ctx context.Context) {
 				followed[output] = r.startDiary(ctx, output)
 			}
 		}
-		awaitChange(ctx, nil, time.Second)
 	}
+	look()
+	for fault.Sleep(ctx, time.Second) == nil {
+		look()
+	}
+	look()
 }
 
-// startDiary returns what stops all reports but the last.
-func (r *reporter) startDiary(ctx context.Context, output *Output) context.CancelFunc {
+// errOutputGone ends a diary without a last report.
+var errOutputGone = errors.New("the output is gone")
+
+func (r *reporter) startDiary(ctx context.Context, output *Output) (stop context.CancelCauseFunc) {
 	diarist, ok := output.Target.(Diarist)
 	if !ok {
-		return func() {}
+		return func(error) {}
 	}
 	w := &diaryWriter{diary: diarist.Diary(r.Settings.Name), output: output}
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop = context.WithCancelCause(ctx)
 	r.working.Go(func() {
 		defer w.diary.Close()
 		r.keepDiary(ctx, w)
+		if errors.Is(context.Cause(ctx), errOutputGone) {
+			return
+		}
 		<-r.finished
 		w.writeLast(context.WithoutCancel(ctx), r.last)
 	})
@@ -198,6 +207,9 @@ func (w *diaryWriter) write(ctx context.Context, report func() Report) bool {
 // connection may have died, or the report that the stop interrupted may be in its way.
 func (w *diaryWriter) writeLast(ctx context.Context, last Report) {
 	const attempts = 3
+	// That is enough to open the diary and write once. A target that hangs is not asked twice.
+	ctx, cancel := context.WithTimeout(ctx, 2*reportTime)
+	defer cancel()
 	start := time.Now()
 	for range attempts {
 		if w.write(ctx, func() Report { return last }) || time.Since(start) >= reportTime {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,13 +21,19 @@ type notebook struct {
 	reports []delivery.Report
 	// failures is how many of the next writes fail.
 	failures int
+	hangs    bool
+	isClosed atomic.Bool
 }
 
 func (n *notebook) Diary(string) delivery.Diary                         { return n }
 func (*notebook) Read(context.Context) ([]delivery.Report, bool, error) { return nil, true, nil }
-func (*notebook) Close()                                                {}
+func (n *notebook) Close()                                              { n.isClosed.Store(true) }
 
-func (n *notebook) Write(_ context.Context, r delivery.Report, _ []delivery.Report) error {
+func (n *notebook) Write(ctx context.Context, r delivery.Report, _ []delivery.Report) error {
+	if n.hangs {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.failures > 0 {
@@ -122,6 +129,7 @@ func TestReportsMoveToAnOutputThatReplacesAnother(t *testing.T) {
 			time.Sleep(time.Minute)
 			require.True(t, second.last(t).IsAlive())
 			require.False(t, first.last(t).IsAlive())
+			require.True(t, first.isClosed.Load())
 		})
 	})
 }
@@ -145,5 +153,15 @@ func TestATargetThatIsDownHoldsNoStopUp(t *testing.T) {
 		start := time.Now()
 		pipeline.run(t, func() { time.Sleep(time.Second) })
 		require.Less(t, time.Since(start), 2*time.Second)
+	})
+}
+
+func TestATargetThatHangsHoldsAStopUpOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipeline := &changingPipeline{}
+		pipeline.build().hangs = true
+		start := time.Now()
+		pipeline.run(t, func() { time.Sleep(time.Second) })
+		require.Less(t, time.Since(start), 5*time.Second)
 	})
 }

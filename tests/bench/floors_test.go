@@ -111,10 +111,10 @@ func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
 		DELETE FROM floor_copy c USING deleted d WHERE c.id = d.id;`
 }
 
-// relayParts is the least that a snapshot which can resume has to do. It reads orders by its key, in parts of varve's size,
-// and commits each into a table like the log. The source makes the log's rows, whose bytes are passed on unread.
+// relayParts is the servers' share of a snapshot in parts. It reads orders by its key, as many rows at a time as varve does,
+// and commits each part into a table like the log. The source makes the log's rows, whose bytes are passed on unread.
 func relayParts(b *testing.B, src, dst rig.PostgresDB, table string, rows int) {
-	const partRows = 10000
+	const partRows, partBytes = 10000, 2 << 20
 	ctx := b.Context()
 	source, err := pgconn.Connect(ctx, src.DSN())
 	require.NoError(b, err)
@@ -127,7 +127,7 @@ func relayParts(b *testing.B, src, dst rig.PostgresDB, table string, rows int) {
 	go func() {
 		defer close(parts)
 		for after := 0; after < rows; after += partRows {
-			part := new(bytes.Buffer)
+			part := bytes.NewBuffer(make([]byte, 0, partBytes))
 			_, err := source.CopyTo(ctx, part, fmt.Sprintf(`COPY (SELECT *, id, 'INSERT'::varchar, 1::bigint, now() FROM orders
 				WHERE id > %d ORDER BY id LIMIT %d) TO STDOUT (FORMAT binary)`, after, partRows))
 			assert.NoError(b, err)

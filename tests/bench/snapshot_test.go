@@ -41,16 +41,17 @@ func BenchmarkSnapshot(b *testing.B) {
 		if round%2 == 1 {
 			released, _ = take(inOneGo, 2000000)
 		}
-		dst.Run(b, "CREATE TABLE peer (LIKE history.orders INCLUDING ALL); ALTER TABLE peer ALTER sequence ADD GENERATED ALWAYS AS IDENTITY (CACHE 10000);")
+		dst.Run(b, "CREATE TABLE peer (LIKE history.orders INCLUDING ALL); ALTER TABLE peer ALTER sequence ADD GENERATED ALWAYS AS IDENTITY (CACHE 10000); CHECKPOINT;")
 		theirs := timed(func() {
 			rig.Start(b, nil, "sh", "-c", `"$0" "$1" -c "COPY orders TO STDOUT" | "$0" "$2" -c "COPY peer (id, customer, amount, status, note, created) FROM STDIN"`,
 				d.source.Program("psql"), src.DSN(), dst.DSN()).Succeeds(b)
 		})
 		require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+"peer"))
-		dst.Run(b, "CREATE TABLE relayed (LIKE history.orders INCLUDING ALL)")
+		dst.Run(b, "CREATE TABLE relayed (LIKE history.orders INCLUDING ALL); CHECKPOINT;")
 		relayed := timed(func() { relayParts(b, src, dst, "relayed", 2000000) })
 		require.Equal(b, src.Rows(b, digest+"orders"), dst.Rows(b, digest+"relayed"))
 		loadLog := d.readyLog(b, dst, "history.orders")
+		dst.Run(b, "CHECKPOINT")
 		floor := timed(func() {
 			reader := rig.Start(b, nil, d.source.Program("psql"), src.DSN(), "-o", os.DevNull, "-c", "COPY orders TO STDOUT")
 			dst.Run(b, loadLog)

@@ -28,3 +28,16 @@ func TestUnusualSpellingsAreLeftToTheServer(t *testing.T) {
 		}
 	}
 }
+
+func TestEachOfARunOfTimestampsGetsItsOwnBytes(t *testing.T) {
+	const first, second, unusual = "2000-01-01T00:00:00.000001Z", "2000-01-01T00:00:00.000002Z", "infinity"
+	microseconds := map[string]byte{first: 1, second: 2}
+	pack := PackerFor(&event.Type{}, pgtype.TimestamptzOID)
+	for _, text := range []string{first, first, second, unusual, unusual, second, first} {
+		packed, isUsual := pack([]byte{9}, event.Text(text))
+		require.Equal(t, text != unusual, isUsual)
+		if isUsual {
+			require.Equal(t, []byte{9, 0, 0, 0, 0, 0, 0, 0, microseconds[text]}, packed)
+		}
+	}
+}

@@ -81,7 +81,7 @@ type rememberedInsert struct {
 	sql     string
 }
 
-// rememberedInsertSQL is insertSQL, which takes a tenth of the time that a small window does.
+// rememberedInsertSQL spares a small window the making of its statements, which is a tenth of its processor time.
 func (c *postgresConn) rememberedInsertSQL(in Insertion) string {
 	isSame := func(a, b sqlshape.Column) bool { return a.Name == b.Name && a.Type.Native == b.Type.Native }
 	key := insertKey{c.schema, in.Table, in.Rows.Count}
