@@ -67,7 +67,7 @@ test: build build-iceberg lint quick
 soak: fuzz
 	go test -race ./internal/delivery -timeout 1h -rapid.checks=20000 -rapid.seed=$$(date +%s)
 	@$(call with,postgres versions pooler locale released kafka lake odbc tsql browser) && $(RACE) -o bin/varve . && $(RACE) -tags iceberg -o bin/varve-iceberg . && $(RACE) -tags odbc -o bin/varve-odbc . && \
-	export GORACE="halt_on_error=1 atexit_sleep_ms=0" && \
+	export VARVE_ALL=1 GORACE="halt_on_error=1 atexit_sleep_ms=0" && \
 	VARVE_SEEDS=$${VARVE_SEEDS:-4} VARVE_FAULTS=$${VARVE_FAULTS:-40} VARVE_PLANTS=99 $(TEST) -timeout 4h -v ./tests/databases -run 'Faults' && \
 	VARVE_SEAL=1 $(TEST) -timeout 4h ./tests/cases && \
 	for bin in $$PG_OTHER_BINS; do PG_BIN=$$bin VARVE_SEEDS=30 VARVE_EDITS=1000 $(TEST) -timeout 4h ./tests/cases ./tests/e2e || exit; done

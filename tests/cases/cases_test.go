@@ -61,7 +61,7 @@ func TestCases(t *testing.T) {
 	for _, file := range files {
 		for _, h := range parse(rig.Read(t, file)) {
 			for _, target := range []string{"postgres", "sqlite"} {
-				if h.appliesTo(target, version) {
+				if h.appliesTo(target, version) && (runsAll || !isRepetition(file, h, target)) {
 					t.Run(strings.TrimSuffix(file, ".txt")+"/"+h.name+"/"+target, func(t *testing.T) {
 						t.Parallel()
 						play(t, h, target)
@@ -70,6 +70,16 @@ func TestCases(t *testing.T) {
 			}
 		}
 	}
+}
+
+// With VARVE_ALL=1, the cases that are about the source run into both targets too.
+var runsAll = rig.Setting("VARVE_ALL", 0) == 1
+
+// isRepetition reports whether a case is about the source, and runs into PostgreSQL as well.
+func isRepetition(file string, h history, target string) bool {
+	aboutTheSource := []string{"encodings.txt", "gaps.txt", "harmless.txt", "routine.txt", "setup.txt", "who.txt"}
+	needsSQLite := h.steps[0].verb == "needs" && strings.Contains(h.steps[0].rest, "sqlite")
+	return target == "sqlite" && !needsSQLite && slices.Contains(aboutTheSource, file)
 }
 
 func (h history) appliesTo(target string, version int) bool {

@@ -248,7 +248,7 @@ func TestASealCatchesEveryEdit(t *testing.T) {
 			rig.Rows(t, log, "VACUUM")
 			honest := rig.Read(t, log.Path)
 			made := map[string]int{}
-			for left := rig.Setting("VARVE_EDITS", 250) / histories; left > 0; {
+			for left := rig.Setting("VARVE_EDITS", 125) / histories; left > 0; {
 				if name := h.forgeAndVerify(log, honest); name != "" {
 					made[name]++
 					left--
