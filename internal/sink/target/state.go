@@ -224,9 +224,11 @@ func (s State) Put(ctx context.Context, kind string, records map[string]string) 
 		}
 	}
 	t := stateLayout.In(s.Conn)
-	// A window of a snapshot changes a few records, for which one round trip is quicker than two. COPY is for many.
+	// Each window of a snapshot sets a few records of these kinds, for which one round trip is quicker than two.
+	// Other kinds are set by commands too, whose role may lack the right to update.
 	const few = 10
-	if upserter, canUpsert := s.Conn.(sqldb.Upserter); canUpsert && len(rows) == len(keys) && len(rows) <= few {
+	isRoutine := (kind == KindNote || kind == KindRuns) && len(rows) == len(keys) && len(rows) <= few
+	if upserter, canUpsert := s.Conn.(sqldb.Upserter); canUpsert && isRoutine {
 		return upserter.Upsert(ctx, t, sqldb.RowsOf(rows))
 	}
 	if err := s.Conn.DeleteKeys(ctx, t.Name, t.Columns[:stateLayout.Key], sqldb.RowsOf(keys)); err != nil || len(rows) == 0 {
