@@ -27,17 +27,25 @@ func TestAKillAfterAnyChangeToTheCatalogStoresNothingTwice(t *testing.T) {
 	after.Succeeds(t)
 
 	kills := 0
-	for position := w.lake.Version("change_log_position"); w.lake.Version("change_log_position") == position; kills++ {
+	for isDone := false; !isDone; kills++ {
 		require.Less(t, kills, 30, "it makes no progress")
 		started := make(chan *rig.Process, 1)
 		kill := sync.OnceFunc(func() { (<-started).Kill() })
-		w.lake.Gate.After.Store(new(func(*http.Request) { kill() }))
+		var isAnnounced atomic.Bool
+		w.lake.Gate.After.Store(new(func(r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "change_log_position") {
+				isAnnounced.Store(true)
+			}
+			kill()
+		}))
 		process := w.toLake.Command(t, "run")
 		started <- process
 		require.Negative(t, process.Wait(t), process.Output())
 		reader := w.toLake.Command(t, "history", "u", "--format", "json")
 		reader.Succeeds(t)
 		require.Contains(t, []string{before, after.Stdout()}, reader.Stdout(), "after kill %d", kills)
+		// The position ends a commit. One that has only the first changes is not the last.
+		isDone = isAnnounced.Load() && reader.Stdout() == after.Stdout()
 	}
 	require.Greater(t, kills, 8)
 	w.lake.Gate.After.Store(nil)
