@@ -100,10 +100,20 @@ func explainFiles(err error) error {
 		return fault.Unwritable.Of(fmt.Errorf("the warehouse's disk is full: %w. Make room and start again; nothing is lost", err))
 	case errors.Is(err, fs.ErrNotExist), gcerrors.Code(err) == gcerrors.NotFound:
 		return fault.DamagedState.Of(fmt.Errorf("a file of the warehouse is missing: %w. Put it back; Iceberg's paths are absolute, so a warehouse cannot be moved", err))
-	case errors.As(err, new(*fs.PathError)):
+	case isAboutALocalPath(err):
 		return fault.Unwritable.Of(fmt.Errorf("%w. The catalog and the warehouse need folders that can be written", err))
 	}
 	return nil
+}
+
+// isAboutALocalPath is false for an object of a store, whose failures the library gives as a path's too.
+func isAboutALocalPath(err error) bool {
+	failed := new(fs.PathError)
+	if !errors.As(err, &failed) {
+		return false
+	}
+	scheme, _, isURL := strings.Cut(failed.Path, "://")
+	return !isURL || scheme == "file"
 }
 
 var secretProperty = regexp.MustCompile(`(?i)secret|token|credential|password|access-key|authorization`)

@@ -1,0 +1,35 @@
+package lake
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/stretchr/testify/require"
+
+	"github.com/varve-cdc/varve/internal/fault"
+)
+
+func TestAStoreThatBreaksOffWhileAFileIsOpenedIsWaitedFor(t *testing.T) {
+	t.Setenv("AWS_MAX_ATTEMPTS", "1")
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	const file = "s3://warehouse/t/metadata/manifest.avro"
+	properties := map[string]string{"s3.endpoint": server.URL, "s3.region": "us-east-1", "s3.access-key-id": "key", "s3.secret-access-key": "secret"}
+	store, err := icebergio.LoadFS(t.Context(), properties, file)
+	require.NoError(t, err)
+	_, err = store.Open(file)
+	err = new(Lake).explain(err)
+	require.True(t, fault.IsTransient(err), "%v", err)
+}
+
+func TestAFolderThatCannotBeWrittenIsNotWaitedFor(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	err := new(Lake).explain(os.Mkdir(filepath.Join(file, "folder"), 0o700))
+	require.False(t, fault.IsTransient(err))
+	require.ErrorContains(t, err, "folders that can be written")
+}
