@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -47,6 +48,7 @@ func (g *Gate) before(t testing.TB, server string, isCatalog bool) string {
 			r.SetURL(target)
 			r.Out.Host = r.In.Host
 		},
+		Transport:    shielding{},
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 		ModifyResponse: func(response *http.Response) error {
 			if !isChange(response.Request) || response.StatusCode >= http.StatusMultipleChoices {
@@ -75,4 +77,22 @@ func (g *Gate) before(t testing.TB, server string, isCatalog bool) string {
 	}))
 	t.Cleanup(gate.Close)
 	return gate.URL
+}
+
+// shielding keeps one test's kill from failing another's request. When a request is cancelled,
+// SeaweedFS closes the connection to its filer, and answers 500 to all that were using it.
+type shielding struct{}
+
+func (shielding) RoundTrip(r *http.Request) (*http.Response, error) {
+	const attempts = 3
+	r = r.WithContext(context.WithoutCancel(r.Context()))
+	// An upload that breaks off is still cancelled, so a read is tried again.
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
+	for attempt := 1; ; attempt++ {
+		response, err := http.DefaultTransport.RoundTrip(r)
+		if err != nil || !isRead || response.StatusCode != http.StatusInternalServerError || attempt == attempts {
+			return response, err
+		}
+		_ = response.Body.Close() // It is not read.
+	}
 }
