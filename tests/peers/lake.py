@@ -28,6 +28,12 @@ POSTGRES_TYPES = {
 }
 
 
+@tenacity.retry(retry=tenacity.retry_if_exception_type(FileNotFoundError), stop=tenacity.stop_after_attempt(5), reraise=True)
+def load(name):
+    """The tests commit several times a second, so a metadata file may be gone before a slow reader opens it."""
+    return catalog.load_table((namespace, name))
+
+
 def tables():
     for identifier in sorted(catalog.list_tables(namespace)):
         if not identifier[-1].startswith("change_log_state"):
@@ -103,7 +109,7 @@ def query(*statements):
 
 
 def describe(name):
-    table = catalog.load_table((namespace, name))
+    table = load(name)
     print(json.dumps({
         "types": {c.name: str(c.field_type) for c in table.schema().fields},
         "days": sorted({str(datetime.date(1970, 1, 1) + datetime.timedelta(task.file.partition[0])) for task in table.scan().plan_files()}),
@@ -117,7 +123,7 @@ def describe(name):
 @tenacity.retry(retry=tenacity.retry_if_exception_type((CommitFailedException, ValidationException)), stop=tenacity.stop_after_attempt(10), reraise=True)
 def compact(name):
     """Rewrites a table as another engine's upkeep would, and in another order."""
-    table = catalog.load_table((namespace, name))
+    table = load(name)
     rows = table.scan().to_arrow()
     table.overwrite(rows.take(list(reversed(range(len(rows))))))
     table.maintenance.expire_snapshots().older_than(datetime.datetime.now(datetime.timezone.utc)).commit()
@@ -133,7 +139,7 @@ def drop(name):
 
 
 def add_column(name):
-    catalog.load_table((namespace, name)).update_schema().add_column("theirs", types.IntegerType()).commit()
+    load(name).update_schema().add_column("theirs", types.IntegerType()).commit()
 
 
 globals()[sys.argv[2]](*sys.argv[3:])
