@@ -194,17 +194,16 @@ func (s *session) makeUp(ctx context.Context, k *keeper, lead Stored, resyncsAll
 
 // storePiece stores a window on the way to the lead's. It takes no Serial, so that the lead stays the lead.
 func (s *session) storePiece(ctx context.Context, k *keeper, d *draft) error {
-	parcels := d.parcels
 	window := Window{Notes: d.lastNotes(), End: d.end.Checkpoint()}
 	window.End.Serial = k.held.Serial
 	window.End.Token = rand.Text()
-	window.End.CommitTime = cmp.Or(lastCommitTime(parcels), k.held.CommitTime)
+	window.End.CommitTime = cmp.Or(lastCommitTime(d.parcels), k.held.CommitTime)
 	if k.held.Notes == nil {
 		k.held.Notes = Notes{}
 	}
 	maps.Copy(k.held.Notes, window.Notes)
 	return s.carry(ctx, &trip{
-		parcels:   parcels,
+		parcels:   d.parcels,
 		split:     k.held.Split || window.End.Split,
 		keepers:   []*keeper{k},
 		windowFor: func(*keeper) Window { return window },

@@ -29,10 +29,9 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 	if nothingNew {
 		return nil
 	}
-	parcels := d.parcels
 	end.Interlude = d.interlude
 	end.Replay = nil
-	end.CommitTime = cmp.Or(lastCommitTime(parcels), end.CommitTime)
+	end.CommitTime = cmp.Or(lastCommitTime(d.parcels), end.CommitTime)
 	mayDefer, lagsFrom, err := s.prepareToDefer(ctx, end, d)
 	if err != nil {
 		return err
@@ -41,7 +40,7 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 		// Rows are kept out of a replay: it would show each target what the pipeline hides from it.
 		end.Revocable = d.partOf
 		if d.partOf == "" {
-			end.Replay = replayOf(parcels)
+			end.Replay = replayOf(d.parcels)
 		}
 	}
 	window := Window{Notes: d.lastNotes()}
@@ -50,7 +49,7 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 		s.requests = nil
 	}
 	s.pulse.carry(earlier(time.Now(), d.waitingSince()))
-	trip := &trip{parcels: parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent, mayDefer: mayDefer}
+	trip := &trip{parcels: d.parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent, mayDefer: mayDefer}
 	if d.isFull && s.mayGiveHeadStart() {
 		trip.backlog = feed
 	}

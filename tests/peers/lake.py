@@ -37,7 +37,7 @@ def load(name):
 def tables():
     for identifier in sorted(catalog.list_tables(namespace)):
         if not identifier[-1].startswith("change_log_state"):
-            yield identifier[-1], catalog.load_table(identifier)
+            yield identifier[-1], load(identifier[-1])
 
 
 def quote(name):
