@@ -98,7 +98,7 @@ type postgresConn struct {
 	kept map[string]bool
 	// prepared holds the names of the prepared statements, by their text.
 	prepared map[string]string
-	inserts  map[insertKey]rememberedInsert
+	texts    texts
 }
 
 func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) (Conn, error) {
@@ -106,7 +106,7 @@ func connectPostgres(ctx context.Context, config *pgconn.Config, schema string) 
 	if err != nil {
 		return nil, err
 	}
-	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}, prepared: map[string]string{}, inserts: map[insertKey]rememberedInsert{}}
+	c := &postgresConn{pg: pg, schema: schema, kept: map[string]bool{}, prepared: map[string]string{}, texts: texts{}}
 	c.standard.conn = c
 	if err := c.pin(ctx); err != nil {
 		pg.Release()

@@ -60,11 +60,7 @@ func (c *postgresConn) copyAll(ctx context.Context, copies []*copying, then stri
 	var sql strings.Builder
 	sql.WriteString(c.takeBegin())
 	for _, in := range copies {
-		sql.WriteString("COPY " + c.Name(in.Table))
-		if len(in.Columns) > 0 {
-			sql.WriteString(" (" + QuoteAll(c, Names(in.Columns)) + ")")
-		}
-		sql.WriteString(" FROM STDIN")
+		sql.WriteString(c.copySQL(in.Insertion))
 		if in.packers != nil {
 			sql.WriteString(" (FORMAT binary)")
 		}
@@ -87,6 +83,15 @@ func (c *postgresConn) copyAll(ctx context.Context, copies []*copying, then stri
 	}
 	<-sent
 	return copies[min(done, len(copies)-1)].index, err
+}
+
+func (c *postgresConn) copySQL(in Insertion) string {
+	return c.texts.of(textKey{kind: copyText, schema: c.schema, table: in.Table}, in.Columns, func() string {
+		if len(in.Columns) == 0 {
+			return "COPY " + c.Name(in.Table) + " FROM STDIN"
+		}
+		return "COPY " + c.Name(in.Table) + " (" + QuoteAll(c, Names(in.Columns)) + ") FROM STDIN"
+	})
 }
 
 // awaitCopies lets the answers gather while many are to come. Waking for each costs both sides as much as a few rows do.

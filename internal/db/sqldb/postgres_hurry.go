@@ -23,11 +23,11 @@ const (
 )
 
 // LoadAndCommit implements Hurrier.
-func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) (err error) {
+func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, last Update) (err error) {
 	if isFew(all) && !c.isPooled() {
-		err = c.insertAndCommit(ctx, all, build)
+		err = c.insertAndCommit(ctx, all, last)
 	} else {
-		err = c.copyAndCommit(ctx, all, build)
+		err = c.copyAndCommit(ctx, all, last)
 	}
 	return explainPostgres(pgclient.Explain(err))
 }
@@ -44,23 +44,21 @@ func isFew(all []Insertion) bool {
 }
 
 // copyAndCommit has all in one query, so that no failure can leave the commit to run by itself.
-func (c *postgresConn) copyAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error {
-	last := build(&Statement{Dialect: c, IsInline: true})
-	_, err := c.copyAll(ctx, copiesOf(all), failingUnlessOne(last)+";COMMIT")
+func (c *postgresConn) copyAndCommit(ctx context.Context, all []Insertion, last Update) error {
+	inline := Statement{Dialect: c, IsInline: true}
+	_, err := c.copyAll(ctx, copiesOf(all), failingUnlessOne(inline.Update(c, last))+";COMMIT")
 	return err
 }
 
 // insertAndCommit has all in one pipeline, of which the server skips the rest after a failure.
-func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error {
+func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, last Update) error {
 	pipeline := c.pg.StartPipeline(ctx)
 	for _, in := range all {
 		if in.Rows.Count > 0 {
-			c.queue(pipeline, c.rememberedInsertSQL(in), paramsOfRows(in))
+			c.queue(pipeline, c.insertSQL(in), paramsOfRows(in.Columns, in.Rows))
 		}
 	}
-	last := Statement{Dialect: c}
-	sql := failingUnlessOne(build(&last))
-	c.queue(pipeline, sql, paramsOf(last.Args))
+	c.queue(pipeline, c.updateSQL(last), paramsOfRows(last.Columns, RowsOf([][]event.Value{last.Values})))
 	// A pipeline is a transaction of its own, and never idle. So a BEGIN that has yet to be sent is left out.
 	unsentBegin := c.takeBegin()
 	if unsentBegin == "" {
@@ -70,67 +68,52 @@ func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, bui
 	return cmp.Or(sendErr, pipeline.Close())
 }
 
-// insertKey picks the INSERT that was last made for so many rows of a table.
-type insertKey struct {
-	schema, table string
-	rows          int
-}
-
-type rememberedInsert struct {
-	columns []sqlshape.Column
-	sql     string
-}
-
-// rememberedInsertSQL spares a small window the making of its statements, which is a tenth of its processor time.
-func (c *postgresConn) rememberedInsertSQL(in Insertion) string {
-	isSame := func(a, b sqlshape.Column) bool { return a.Name == b.Name && a.Type.Native == b.Type.Native }
-	key := insertKey{c.schema, in.Table, in.Rows.Count}
-	if last, exists := c.inserts[key]; exists && slices.EqualFunc(last.columns, in.Columns, isSame) {
-		return last.sql
-	}
-	if len(c.inserts) == maxPrepared {
-		clear(c.inserts)
-	}
-	sql := c.insertSQL(in)
-	c.inserts[key] = rememberedInsert{slices.Clone(in.Columns), sql}
-	return sql
-}
-
-// insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule.
+// insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule:
+// WITH takes none but one that sends the rows elsewhere, and then there is no tableoid to return.
 // The other is that a column has changed its type since the statement was prepared, while its parameter
-// keeps the old one. The server refuses that for a result, so the result has a NULL of each column.
+// keeps the old one. The server refuses that for a result, so the result has a column of each type.
 func (c *postgresConn) insertSQL(in Insertion) string {
-	var markers, results []string
-	for i := range in.Rows.Count * len(in.Columns) {
-		markers = append(markers, c.Param(i+1))
-	}
-	var rows []string
-	for row := range slices.Chunk(markers, len(in.Columns)) {
-		rows = append(rows, "("+strings.Join(row, ", ")+")")
-	}
-	for _, column := range in.Columns {
-		// The label makes another statement of it once we have changed the type ourselves.
-		results = append(results, c.Quote(column.Name)+" AS "+c.Quote(column.Type.Native))
-	}
-	const forTheServersLog = " /* Division by zero means that the table has a rule. */"
-	table := c.Name(in.Table)
-	return fmt.Sprintf("WITH stored AS (INSERT INTO %s (%s) VALUES %s RETURNING %s) "+
-		"SELECT stored.*, 1 / (NOT c.relhasrules)::int FROM pg_class c LEFT JOIN stored ON false WHERE c.oid = %s::regclass"+forTheServersLog,
-		table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), strings.Join(results, ", "), pgclient.Literal(table))
+	return c.texts.of(textKey{insertText, c.schema, in.Table, in.Rows.Count}, in.Columns, func() string {
+		table := c.Name(in.Table)
+		var markers, rows, results []string
+		for i := range in.Rows.Count * len(in.Columns) {
+			markers = append(markers, c.Param(i+1))
+		}
+		for row := range slices.Chunk(markers, len(in.Columns)) {
+			rows = append(rows, "("+strings.Join(row, ", ")+")")
+		}
+		for _, column := range in.Columns {
+			// The label makes another statement of it once we have changed the type ourselves.
+			results = append(results, "(NULL::"+table+")."+c.Quote(column.Name)+" AS "+c.Quote(column.Type.Native))
+		}
+		const forTheServersLog = " /* This is meant to fail if the table has a rule. */"
+		return fmt.Sprintf("WITH stored AS (INSERT INTO %s (%s) VALUES %s RETURNING 1 / (tableoid = %s::regclass)::int) SELECT %s WHERE false"+forTheServersLog,
+			table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), pgclient.Literal(table), strings.Join(results, ", "))
+	})
 }
 
-func paramsOfRows(in Insertion) [][]byte {
-	params := make([][]byte, 0, in.Rows.Count*len(in.Columns))
-	values := make([]event.Value, len(in.Columns))
-	for i := range in.Rows.Count {
+func (c *postgresConn) updateSQL(u Update) string {
+	return c.texts.of(textKey{updateText, c.schema, u.Table, u.Key}, u.Columns, func() string {
+		q := Statement{Dialect: c}
+		return failingUnlessOne(q.Update(c, u))
+	})
+}
+
+func paramsOfRows(columns []sqlshape.Column, rows Rows) [][]byte {
+	params := make([][]byte, 0, rows.Count*len(columns))
+	values := make([]event.Value, len(columns))
+	for i := range rows.Count {
 		clear(values)
-		in.Rows.Fill(i, values)
+		rows.Fill(i, values)
 		for j := range values {
-			params = append(params, paramOf(&in.Columns[j].Type, values[j]))
+			params = append(params, paramOf(&columns[j].Type, values[j]))
 		}
 	}
 	return params
 }
+
+// unread stands for a result that nobody looks at. With it, pgconn does not ask the server to describe that each time.
+var unread = []pgconn.FieldDescription{{}}
 
 // queue prepares a statement while there is room, since to plan it takes longer than to store a few rows.
 // It may count it as prepared at once, because the connection is given up after any failure.
@@ -146,5 +129,5 @@ func (c *postgresConn) queue(pipeline *pgconn.Pipeline, sql string, params [][]b
 		pipeline.SendPrepare(name, sql, nil)
 		c.prepared[sql] = name
 	}
-	pipeline.SendQueryPrepared(name, params, nil, nil)
+	pipeline.SendQueryStatement(&pgconn.StatementDescription{Name: name, Fields: unread}, params, nil, nil)
 }

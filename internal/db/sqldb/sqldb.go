@@ -63,6 +63,15 @@ type Insertion struct {
 	IsWatched bool
 }
 
+// Update sets columns in the rows of a table that have a key.
+type Update struct {
+	Table string
+	// Columns ends with the Key columns that pick the rows. Those before are set.
+	Columns []sqlshape.Column
+	Key     int
+	Values  []event.Value
+}
+
 // RowsOf gives rows that are already in memory.
 func RowsOf(rows [][]event.Value) Rows {
 	return Rows{len(rows), func(i int, values []event.Value) { copy(values, rows[i]) }}
@@ -179,8 +188,8 @@ type Conn interface {
 
 // Hurrier is a Conn that can load rows and commit in one round trip.
 type Hurrier interface {
-	// LoadAndCommit is LoadAll and then CommitIfOne, of the statement that build makes. Its error does not tell which has failed.
-	LoadAndCommit(ctx context.Context, all []Insertion, build func(*Statement) string) error
+	// LoadAndCommit is LoadAll and then CommitIfOne. Its error does not tell which has failed.
+	LoadAndCommit(ctx context.Context, all []Insertion, last Update) error
 }
 
 // Upserter is a Conn that can replace rows in one statement.

@@ -257,3 +257,15 @@ func (s *Statement) Equal(separator string, columns []string, args ...Arg) strin
 	}
 	return strings.Join(parts, separator)
 }
+
+// Update returns the whole statement.
+func (s *Statement) Update(conn Conn, u Update) string {
+	args := make([]Arg, len(u.Values))
+	for i, column := range u.Columns {
+		args[i] = Arg{column.Type, u.Values[i]}
+	}
+	firstKey := len(u.Columns) - u.Key
+	set := s.Equal(", ", Names(u.Columns[:firstKey]), args...)
+	where := s.Equal(" AND ", Names(u.Columns[firstKey:]), args[firstKey:]...)
+	return "UPDATE " + conn.Name(u.Table) + " SET " + set + " WHERE " + where
+}

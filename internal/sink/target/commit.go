@@ -2,10 +2,12 @@ package target
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
+	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 )
@@ -17,16 +19,18 @@ func positionValues(end delivery.Checkpoint, counters string) []event.Value {
 
 // commitAt sets the position and commits, if the position is still the one with the token follows.
 func (s State) commitAt(ctx context.Context, follows string, end delivery.Checkpoint, counters string) error {
-	t := positionLayout.In(s.Conn)
 	values := positionValues(end, counters)
 	if follows == "" {
+		t := positionLayout.In(s.Conn)
 		if err := s.Conn.Load(ctx, t.Name, t.Columns, sqldb.RowsOf([][]event.Value{s.OwnerValues(values...)})); err != nil {
 			return err
 		}
 		return s.Conn.Commit(ctx)
 	}
+	move := positionUpdate(s.Conn)
+	move.Values = s.moveValues(follows, values)
 	q := sqldb.Statement{Dialect: s.Conn}
-	sql := s.movePosition(&q, t, follows, values)
+	sql := q.Update(s.Conn, move)
 	isCommitted, err := s.Conn.CommitIfOne(ctx, sql, q.Args...)
 	if err == nil && !isCommitted {
 		return delivery.ErrOvertaken
@@ -34,14 +38,19 @@ func (s State) commitAt(ctx context.Context, follows string, end delivery.Checkp
 	return err
 }
 
-func (s State) movePosition(q *sqldb.Statement, t sqldb.Table, follows string, values []event.Value) string {
-	set := t.Columns[positionLayout.Key:]
-	args := make([]sqldb.Arg, len(values))
-	for i, v := range values {
-		args[i] = sqldb.Arg{Type: set[i].Type, Value: v}
+// positionUpdate moves an owner's position if that has a token. It lacks its values.
+func positionUpdate(d sqldb.Dialect) sqldb.Update {
+	t := positionLayout.In(d)
+	key := append(t.Key.Columns, d.Fold("token"))
+	columns := t.Columns[positionLayout.Key:]
+	for _, name := range key {
+		columns = append(columns, sqlshape.Column{Name: name, Type: TextType})
 	}
-	sql := "UPDATE " + s.table(PositionTable) + " SET " + q.Equal(", ", sqldb.Names(set), args...)
-	return sql + s.Where(q) + " AND " + q.Equal("", s.fold("token"), sqldb.Text(follows))
+	return sqldb.Update{Table: t.Name, Columns: columns, Key: len(key)}
+}
+
+func (s State) moveValues(follows string, position []event.Value) []event.Value {
+	return slices.Concat(position, s.OwnerValues(event.Text(follows)))
 }
 
 // A small window's delay is mostly round trips. So its rows may go out with its commit. A failure
@@ -68,11 +77,11 @@ func (s *Session) Postpone(rows []sqldb.Insertion) bool {
 	return s.isHurried
 }
 
-// postgresPosition is worked out once, which saves a tenth of a small window's processor time.
-var postgresPosition = sync.OnceValue(func() sqldb.Table { return positionLayout.In(sqldb.Postgres{}) })
+// postgresMove is worked out once, which saves a tenth of a small window's processor time.
+var postgresMove = sync.OnceValue(func() sqldb.Update { return positionUpdate(sqldb.Postgres{}) })
 
 func (s *Session) commitPostponed(ctx context.Context, w *delivery.Window, counters string) error {
-	return s.Conn.(sqldb.Hurrier).LoadAndCommit(ctx, s.postponed, func(q *sqldb.Statement) string {
-		return s.movePosition(q, postgresPosition(), w.Follows, positionValues(w.End, counters))
-	})
+	move := postgresMove()
+	move.Values = s.moveValues(w.Follows, positionValues(w.End, counters))
+	return s.Conn.(sqldb.Hurrier).LoadAndCommit(ctx, s.postponed, move)
 }
