@@ -28,6 +28,8 @@ type history struct {
 	withRoles *logformat.Log
 	// usual is how many rows were last written at once.
 	usual int
+	// listed is the columns that those were written to.
+	listed columnList
 	// runs is the record of snapshot rows that is being added to.
 	runs logformat.Runs
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/varve-cdc/varve/internal/fault"
 
 	"github.com/varve-cdc/varve/internal/db/sqldb"
-	"github.com/varve-cdc/varve/internal/db/sqlshape"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/event/evolve"
 	"github.com/varve-cdc/varve/internal/logformat"
@@ -192,55 +190,4 @@ func (w *Writer) countPending(h *history) {
 	h.pending = nil
 	h.usual = len(rows)
 	w.counters.Sequences[h.ID] = h.last
-}
-
-// insertionOf gives the waiting rows, for one goroutine.
-func (w *Writer) insertionOf(h *history) sqldb.Insertion {
-	rows, log := h.pending, h.Live()
-	type stamp struct {
-		slot int
-		role string
-	}
-	columns := make([]sqlshape.Column, 0, len(log.Columns))
-	stamps := make([]stamp, 0, len(w.options.Roles))
-	slots := make([]int, len(log.Columns))
-	isUsed := usedColumns(rows, len(log.Columns))
-	for i, c := range log.Columns {
-		isStamp := c.Role == logformat.Unavailable || c.Role != "" && slices.Contains(w.options.Roles, c.Role)
-		if isStamp {
-			stamps = append(stamps, stamp{len(columns), c.Role})
-		}
-		if isStamp || isUsed[i] {
-			slots[i] = len(columns)
-			columns = append(columns, c.Column)
-		}
-	}
-	var stamper logformat.Stamps
-	return sqldb.Insertion{Table: log.Name, Columns: columns, Rows: sqldb.Rows{Count: len(rows), Fill: func(i int, values []event.Value) {
-		row := &rows[i]
-		for j, place := range row.places {
-			values[slots[place]] = row.Values[j]
-		}
-		for _, s := range stamps {
-			values[s.slot] = stamper.Value(s.role, &row.Entry)
-		}
-	}}}
-}
-
-// usedColumns marks those that any of the rows has a value for. Naming the others would cost time in a wide log.
-func usedColumns(rows []pending, columns int) []bool {
-	isUsed := make([]bool, columns)
-	var last *int
-	for i := range rows {
-		places := rows[i].places
-		// Rows of one shape share their places.
-		if len(places) == 0 || &places[0] == last {
-			continue
-		}
-		last = &places[0]
-		for _, place := range places {
-			isUsed[place] = true
-		}
-	}
-	return isUsed
 }

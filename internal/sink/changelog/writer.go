@@ -103,7 +103,7 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 	w.byName = map[event.TableName]*history{}
 	w.missing = map[*logformat.Log]bool{}
 	w.outdated = nil
-	w.views.Review()
+	w.views.Review(histories)
 	for _, record := range histories {
 		h := &history{History: record, last: w.counters.Sequences[record.ID]}
 		w.all[h.ID] = h

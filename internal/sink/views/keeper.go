@@ -25,6 +25,8 @@ type Keeper struct {
 	tried map[int]bool
 	// warned holds what has been said, so that it is said once.
 	warned map[string]bool
+	// justRead spares the chores at a start from reading the histories again, unless there is something to do.
+	justRead []*logformat.History
 }
 
 // NewKeeper returns one that drops the views, unless they are enabled.
@@ -38,8 +40,9 @@ func (k *Keeper) WidensKeys() bool {
 	return k.isEnabled && isPostgres
 }
 
-// Review has the next chores compare all views with their histories.
-func (k *Keeper) Review() {
+// Review has the next chores compare all views with their histories. If they follow at once, it may be given those.
+func (k *Keeper) Review(justRead []*logformat.History) {
+	k.justRead = justRead
 	k.tried = map[int]bool{}
 	k.isDue = true
 }
@@ -53,7 +56,7 @@ func (k *Keeper) Due() bool { return k.isDue }
 // Failed implements target.Chores.
 func (k *Keeper) Failed(s *target.Session, err error) {
 	k.warn(s, "The views are not up to date for now: "+err.Error())
-	k.Review()
+	k.Review(nil)
 	k.isDue = fault.IsTransient(err)
 }
 
@@ -66,11 +69,24 @@ func (k *Keeper) warn(s *target.Session, text string) {
 
 // Do implements target.Chores.
 func (k *Keeper) Do(ctx context.Context, s *target.Session) error {
+	justRead := k.justRead
+	k.justRead = nil
 	b := k.newBatch(s)
 	if err := b.readAll(ctx); err != nil {
 		return err
 	}
-	outdated, err := b.outdated(ctx)
+	if len(justRead) > 0 {
+		outdated, err := b.outdated(ctx, justRead)
+		if err != nil || len(outdated) == 0 {
+			k.isDue = false
+			return err
+		}
+	}
+	histories, err := b.Histories(ctx)
+	if err != nil {
+		return err
+	}
+	outdated, err := b.outdated(ctx, histories)
 	if err != nil {
 		return err
 	}
@@ -82,12 +98,8 @@ func (k *Keeper) Do(ctx context.Context, s *target.Session) error {
 	return b.refresh(ctx, outdated)
 }
 
-// outdated lists the histories whose views are not as they should be.
-func (b *batch) outdated(ctx context.Context) (outdated []*logformat.History, err error) {
-	histories, err := b.Histories(ctx)
-	if err != nil {
-		return nil, err
-	}
+// outdated lists those of the histories whose views are not as they should be.
+func (b *batch) outdated(ctx context.Context, histories []*logformat.History) (outdated []*logformat.History, err error) {
 	isPresent, err := b.Present(ctx)
 	if err != nil {
 		return nil, err
