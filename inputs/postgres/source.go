@@ -96,11 +96,7 @@ func (*source) Welcomes() {}
 
 // Confirm implements delivery.Source.
 func (s *source) Confirm(ctx context.Context, end delivery.Checkpoint) error {
-	at, err := parseCursor(end)
-	if err != nil {
-		return err
-	}
-	if at.Started && !s.delivered.Load() {
+	if !s.delivered.Load() && hasStartedAt(end) {
 		conn, err := s.connect(ctx)
 		if err != nil {
 			return err
@@ -112,7 +108,7 @@ func (s *source) Confirm(ctx context.Context, end delivery.Checkpoint) error {
 		}
 		s.delivered.Store(true)
 	}
-	s.noteStored(at.LSN)
+	s.noteStored(lsnAt(end))
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/tidwall/gjson"
 
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
@@ -85,6 +86,12 @@ func parseCursor(end delivery.Checkpoint) (c cursor, err error) {
 	}
 	return c, err
 }
+
+// These read one field of a cursor that this session has made or parsed. To parse it all would keep the next small window waiting.
+
+func lsnAt(end delivery.Checkpoint) lsn { return lsn(gjson.Get(end.State, "lsn").Uint()) }
+
+func hasStartedAt(end delivery.Checkpoint) bool { return gjson.Get(end.State, "started").Bool() }
 
 const (
 	baselineNote = "postgres"

@@ -41,8 +41,8 @@ type input struct {
 	start      sync.Once
 	stop       *shutdown.Signaller
 	departures chan departure
-	// committing counts the batches that are acknowledged and not stored yet. A shutdown waits for them, so that they need not be sent again.
-	committing sync.WaitGroup
+	// committing holds the batches that are acknowledged and perhaps not stored yet. A shutdown waits for them, so that they need not be sent again.
+	committing acknowledged
 	// isParsed is set once a message has reached a component of ours in parsed form.
 	isParsed atomic.Bool
 
@@ -148,12 +148,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 		}
 		passage.Acknowledge(refusal)
 		// Waiting here would keep Benthos from letting go of the messages.
-		in.committing.Go(func() {
-			select {
-			case <-passage.Settled():
-			case <-ctx.Done():
-			}
-		})
+		in.committing.add(passage.Settled(), ctx.Done())
 		return nil
 	}
 	return next.batch, acknowledge, nil
@@ -195,7 +190,7 @@ func (in *input) failureBehind(refusal error) error {
 // Close implements service.BatchInput.
 func (in *input) Close(ctx context.Context) error {
 	in.start.Do(in.stop.TriggerHasStopped) // In case it never ran.
-	in.committing.Wait()
+	in.committing.wait()
 	in.stop.TriggerSoftStop()
 	select {
 	case <-in.stop.HasStoppedChan():
@@ -216,9 +211,7 @@ func (in *input) AwaitLateOutputs(ctx context.Context) bool {
 
 // Send implements delivery.Pipeline.
 func (in *input) Send(ctx context.Context, passage *delivery.Passage) error {
-	for _, parcel := range passage.Parcels {
-		warnIfMapped(in.res.Logger(), parcel.Event)
-	}
+	warnOfMappedRenames(in.res.Logger(), passage.Parcels)
 	select {
 	case in.departures <- departure{in.batchOf(passage), passage}:
 		return nil

@@ -194,13 +194,17 @@ func (s *session) pass(ctx context.Context, t *trip, parcels []Parcel, store fun
 }
 
 func (s *session) passOnce(ctx context.Context, t *trip, parcels []Parcel, store func(map[*Output][]Arrival) error) (refusal, err error) {
-	passage := t.sent
+	sent := t.sent
 	t.sent = nil
-	if passage == nil {
-		passage = s.depart(ctx, parcels, t.split)
+	var answer answer
+	if sent != nil {
+		defer sent.end()
+		answer, err = s.travel(ctx, sent.Passage, sent.handedOver)
+	} else {
+		passage := newPassage(parcels, t.split)
+		defer passage.settle()
+		answer, err = s.travel(ctx, passage, func() error { return s.Pipeline.Send(ctx, passage) })
 	}
-	defer passage.end()
-	answer, err := s.travel(ctx, passage)
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +220,7 @@ func (s *session) passOnce(ctx context.Context, t *trip, parcels []Parcel, store
 	return nil, store(answer.arrived)
 }
 
-func (s *session) travel(ctx context.Context, passage *departure) (answer, error) {
+func (s *session) travel(ctx context.Context, passage *Passage, handOver func() error) (answer, error) {
 	stalled := time.AfterFunc(stallTime, func() {
 		cause := fmt.Sprintf("A batch has been in the pipeline for over %s. An output may be down, or lack a `period` in its `batching`, "+
 			"which it needs since varve sends one batch at a time [%s]", stallTime, fault.Outage)
@@ -224,9 +228,8 @@ func (s *session) travel(ctx context.Context, passage *departure) (answer, error
 		s.pulse.startOutage(thePipeline, cause)
 	})
 	defer stalled.Stop()
-	<-passage.over
-	if passage.err != nil {
-		return answer{}, passage.err
+	if err := handOver(); err != nil {
+		return answer{}, err
 	}
 	return passage.await(ctx)
 }

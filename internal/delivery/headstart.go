@@ -16,7 +16,7 @@ func (s *session) mayGiveHeadStart() bool {
 	return len(s.outputs) > 0 && !s.isRestarting && !s.Settings.SetsAside && !slices.ContainsFunc(s.keepers, holdsAside)
 }
 
-// departure is a passage that is being handed to the pipeline, or has been.
+// departure is a passage with a head start, which is being handed to the pipeline or has been.
 type departure struct {
 	*Passage
 	cancel context.CancelFunc
@@ -34,6 +34,12 @@ func (s *session) depart(ctx context.Context, parcels []Parcel, split bool) *dep
 		d.err = s.Pipeline.Send(ctx, d.Passage)
 	}()
 	return d
+}
+
+// handedOver waits until the pipeline has the passage.
+func (d *departure) handedOver() error {
+	<-d.over
+	return d.err
 }
 
 // end gives the passage up, unless it has been stored. It may be called again.
