@@ -75,11 +75,12 @@ func packBool(b []byte, v event.Value) ([]byte, bool) {
 
 func packInt(bits int) Packer {
 	return func(b []byte, v event.Value) ([]byte, bool) {
-		n, err := strconv.ParseInt(v.Text, 10, bits)
+		n, err := strconv.Atoi(v.Text) // It takes half of ParseInt's time.
 		for shift := bits - 8; shift >= 0; shift -= 8 {
 			b = append(b, byte(n>>shift))
 		}
-		return b, err == nil
+		excess := n >> (bits - 1)
+		return b, err == nil && (excess == 0 || excess == -1)
 	}
 }
 

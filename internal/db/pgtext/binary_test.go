@@ -13,7 +13,9 @@ import (
 func TestUnusualSpellingsAreLeftToTheServer(t *testing.T) {
 	for oid, texts := range map[uint32][]string{
 		pgtype.BoolOID:        {"t", "1", ""},
-		pgtype.Int2OID:        {"32768", "1.0", " 1", "1_0", ""},
+		pgtype.Int2OID:        {"32768", "-32769", "1.0", " 1", "1_0", ""},
+		pgtype.Int4OID:        {"2147483648", "-2147483649"},
+		pgtype.Int8OID:        {"9223372036854775808", "-9223372036854775809"},
 		pgtype.Float4OID:      {"1e39", "1e-50"},
 		pgtype.Float8OID:      {"1e309", "1e-400"},
 		pgtype.NumericOID:     {"NaN", "Infinity", "1e5", "1.5e3", ".5", "1.2.3", "--1", "-", ""},

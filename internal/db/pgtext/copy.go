@@ -8,11 +8,12 @@ import (
 
 // AppendCopyFields appends the fields of one line of COPY's text format.
 func AppendCopyFields(fields []Field, line string) []Field {
+	hasEscapes := strings.IndexByte(line, '\\') >= 0
 	for text := range strings.SplitSeq(strings.TrimSuffix(line, "\n"), "\t") {
 		switch {
 		case text == `\N`:
 			fields = append(fields, Field{Null: true})
-		case strings.IndexByte(text, '\\') >= 0:
+		case hasEscapes && strings.IndexByte(text, '\\') >= 0:
 			fields = append(fields, Field{Text: copyUnescaper.Replace(text)})
 		default:
 			fields = append(fields, Field{Text: text})
