@@ -53,13 +53,16 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 	if d.isFull && s.mayGiveHeadStart() {
 		trip.backlog = feed
 	}
+	trip.mayOverlap = s.mayOverlap(d, end)
 	window.End = s.follow(end)
 	window.End.LagsFrom = lagsFrom
 	trip.windowFor = func(*keeper) Window { return window }
 	if err := s.carry(ctx, trip); err != nil {
 		return err
 	}
-	s.pulse.carry(time.Time{})
+	if !s.hasPending() {
+		s.pulse.carry(time.Time{})
+	}
 	s.progressed = true
 	return s.confirm(ctx)
 }
@@ -92,6 +95,8 @@ type trip struct {
 	split   bool
 	// mayDefer means that it need not be durable in one target before it goes into the next.
 	mayDefer bool
+	// mayOverlap means that the next window need not wait for its commit.
+	mayOverlap bool
 	// sent is the first passage, if that is on its way already.
 	sent *departure
 	// backlog is set if its next window may have a head start.
@@ -155,8 +160,10 @@ func (s *session) store(ctx context.Context, t *trip, l *load, arrived map[*Outp
 	}
 	for _, w := range windows {
 		k := t.keepers[0]
-		if err := k.commitAside(ctx, w, l.aside[k]); err != nil {
-			return blame(err, k, arrived[k.output])
+		if isOnItsWay := t.mayOverlap && k.overlap(ctx, w); !isOnItsWay {
+			if err := k.commitAside(ctx, w, l.aside[k]); err != nil {
+				return blame(err, k, arrived[k.output])
+			}
 		}
 		if !t.mayDefer {
 			if err := k.settle(ctx); err != nil {

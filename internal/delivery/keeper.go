@@ -22,6 +22,9 @@ type keeper struct {
 	session *session
 	// needsLoad is set after a refusal that did not end the session.
 	needsLoad bool
+	// pending is the last window, while its commit is on the way. overlapFailed is when such a one last had to be made again.
+	pending       *pendingCommit
+	overlapFailed time.Time
 }
 
 // ask makes one call of the store.
@@ -83,8 +86,7 @@ func (k *keeper) load(ctx context.Context) (Stored, error) {
 	}
 }
 
-// commit stores the window once. When an attempt's outcome is unknown, the
-// token that the target holds afterwards tells.
+// commit stores the window once.
 func (k *keeper) commit(ctx context.Context, w Window) error {
 	if err := k.commitAside(ctx, w, k.held.Aside); err != nil {
 		return err
@@ -94,9 +96,28 @@ func (k *keeper) commit(ctx context.Context, w Window) error {
 
 // commitAside is commit for a window that may change which tables are set aside. It does not settle.
 func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error {
+	if err := k.finishPending(ctx); err != nil {
+		return err
+	}
+	w = k.next(w, aside)
+	if err := k.write(ctx, &w); err != nil {
+		return err
+	}
+	k.held.Checkpoint = w.End
+	return nil
+}
+
+// next makes the window the one that follows what this target holds.
+func (k *keeper) next(w Window, aside []Aside) Window {
 	w.Follows = k.held.Token
 	w.End.Aside = aside
 	w.End.Joined = k.held.Joined
+	return w
+}
+
+// write tries until the target holds the window. When an attempt's outcome is
+// unknown, the token that the target holds afterwards tells.
+func (k *keeper) write(ctx context.Context, w *Window) error {
 	if k.needsLoad {
 		// Commit finds out if another process has written meanwhile.
 		if _, err := k.load(ctx); err != nil {
@@ -106,7 +127,7 @@ func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error
 	}
 	var backoff fault.Backoff
 	for {
-		err := k.ask(func() error { return k.store.Commit(ctx, &w) })
+		err := k.ask(func() error { return k.store.Commit(ctx, w) })
 		if err == nil {
 			break
 		}
@@ -129,7 +150,6 @@ func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error
 			return k.overtaken(found)
 		}
 	}
-	k.held.Checkpoint = w.End
 	k.session.noteAnswer(k.place)
 	return nil
 }

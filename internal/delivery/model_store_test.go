@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
@@ -110,10 +111,13 @@ func (*store) Request(context.Context, delivery.Request) error      { return err
 func (*store) Close(context.Context, bool) error                    { return nil }
 
 func (s *store) Store(delivery.Replication) delivery.Store {
-	if s.number >= s.Deferring {
-		return s
+	switch {
+	case s.number < s.Deferring:
+		return &deferrer{store: s.clone(), durable: s}
+	case s.Overlaps:
+		return overlapper{s}
 	}
-	return &deferrer{store: s.clone(), durable: s}
+	return s
 }
 
 func (s *store) clone() *store {
@@ -156,4 +160,24 @@ func (d *deferrer) persist() {
 	d.durable.held = d.held
 	d.durable.rows = slices.Clone(d.rows)
 	d.durable.kept = d.kept
+}
+
+// overlapper commits as late as it may: when the outcome is asked for.
+type overlapper struct{ *store }
+
+func (overlapper) CanOverlap(*delivery.Window) bool { return true }
+
+func (o overlapper) Overlap(ctx context.Context, w *delivery.Window, earlier delivery.Outcome) (delivery.Outcome, error) {
+	if o.sometimes(o.StoresFail, 12) {
+		return nil, errOutage
+	}
+	if earlier != nil {
+		if err := earlier(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// A kill loses the commit, however long the engine would wait for it at a stop.
+	process := o.process
+	outcome := sync.OnceValue(func() error { return o.Commit(process, w) })
+	return func(context.Context) error { return outcome() }, nil
 }

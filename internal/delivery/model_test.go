@@ -43,6 +43,8 @@ type scenario struct {
 	Outputs      int
 	// Deferring is how many of the outputs are Deferrers.
 	Deferring int
+	// Overlaps means that the others are Overlappers.
+	Overlaps bool
 
 	Expands, Reorders, Splits, Repeats, Delays, Drops, Refuses, Buffers bool
 	StoresFail, SourceFails, Crashes                                    bool
@@ -58,6 +60,7 @@ func drawScenario(t *rapid.T) scenario {
 		BatchSize:    rapid.IntRange(1, 10).Draw(t, "batch size"),
 		Outputs:      rapid.IntRange(1, 3).Draw(t, "outputs"),
 		Deferring:    rapid.IntRange(0, 2).Draw(t, "deferring"),
+		Overlaps:     maybe("overlaps"),
 		Expands:      maybe("expands"),
 		Reorders:     maybe("reorders"),
 		Splits:       maybe("splits"),

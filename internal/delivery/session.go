@@ -77,6 +77,7 @@ func (s *session) close(ctx context.Context, cause error) {
 	// A part's session also ends when another process takes the part over, which is no stop.
 	clean := s.Stopping() || cause == nil && s.replication.Part == ""
 	for _, k := range s.keepers {
+		k.leavePending(ctx)
 		if err := k.store.Close(ctx, clean); err != nil {
 			s.Log.Warn(fmt.Sprintf("Closing %s: %v", k.place, err))
 		}
@@ -214,7 +215,7 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 	for ctx.Err() == nil {
 		next, wait, ended := feed.take()
 		if ended {
-			return feed.err
+			return cmp.Or(s.finishPending(ctx), feed.err)
 		}
 		if next != nil {
 			if err := deliver(ctx, next); err != nil {
@@ -226,6 +227,9 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 		case <-feed.wake:
 		case <-timer.C:
 		case <-poll.C:
+			if err := s.finishPending(ctx); err != nil {
+				return err
+			}
 			if s.defers() && !from.Repeat {
 				if err := s.confirm(ctx); err != nil {
 					return err

@@ -308,6 +308,13 @@ func (c *postgresConn) Tables(ctx context.Context, only string) (map[string]bool
 		FROM pg_class c WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)`+filter, Text(c.schema), Text(only))
 }
 
+// HasTriggers implements Overlapper. A foreign key's triggers count too.
+func (c *postgresConn) HasTriggers(ctx context.Context) (bool, error) {
+	found, err := c.pg.Rows(ctx, c.takeBegin()+`SELECT 1 FROM pg_trigger WHERE (SELECT relnamespace FROM pg_class WHERE oid = tgrelid) =
+		(SELECT oid FROM pg_namespace WHERE nspname = `+pgclient.Literal(c.schema)+`) LIMIT 1`)
+	return len(found) > 0, explainPostgres(err)
+}
+
 // unnest returns the rows as one array argument for each column, the call that
 // turns those into the relation u, and each column of u cast to its type.
 // A subquery hides how many they are: the planner would read a whole table for each large batch, rather than use its key.

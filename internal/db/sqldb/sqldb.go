@@ -192,6 +192,12 @@ type Hurrier interface {
 	LoadAndCommit(ctx context.Context, all []Insertion, last Update) error
 }
 
+// Overlapper is a Conn whose transaction can add rows to a table while another that has done so commits.
+type Overlapper interface {
+	// HasTriggers reports whether any table of the schema has one, and so might notice that the other's rows are missing.
+	HasTriggers(ctx context.Context) (bool, error)
+}
+
 // Upserter is a Conn that can replace rows in one statement.
 type Upserter interface {
 	// Upsert stores rows in a table with a primary key, in place of any that have their keys. No two may share a key.

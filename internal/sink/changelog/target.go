@@ -41,7 +41,7 @@ func (t *Target) Diary(replication string) delivery.Diary {
 }
 
 type tendedStore struct {
-	delivery.Store
+	*target.Store
 	delivery.Tender
 }
 

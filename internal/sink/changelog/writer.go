@@ -133,6 +133,9 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	var last *history
 	for _, e := range win.Events {
 		if !e.Op.IsRow() {
+			if err := w.session.AwaitEarlier(ctx); err != nil {
+				return "", err
+			}
 			w.followAwaited(e)
 		}
 		var err error
@@ -151,6 +154,9 @@ func (w *Writer) Apply(ctx context.Context, win *delivery.Window) (string, error
 	err := w.finishWindow(ctx)
 	return event.Marshal(w.counters), err
 }
+
+// AppendsBlindly implements target.AppendingWriter. Hashes go on from those that are stored.
+func (w *Writer) AppendsBlindly() bool { return !w.options.Seals && !w.hasHashes }
 
 func (w *Writer) startWindow(ctx context.Context, win *delivery.Window) error {
 	w.window = window{changed: map[int]*history{}, started: map[int]bool{}, detached: map[int]bool{}}
@@ -217,6 +223,9 @@ func (w *Writer) finishWindow(ctx context.Context) error {
 	}
 	isPlain := len(w.changed) == 0 && w.run == nil && !w.options.Seals
 	if err := w.flushAll(ctx, w.waiting, commits, isPlain); err != nil {
+		return err
+	}
+	if err := w.session.AwaitEarlier(ctx); err != nil {
 		return err
 	}
 	if err := w.storeVersions(ctx); err != nil {

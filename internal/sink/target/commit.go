@@ -17,6 +17,18 @@ func positionValues(end delivery.Checkpoint, counters string) []event.Value {
 		event.Int(end.CompleteThrough), event.Text(event.Marshal(end)), event.Text(counters)}
 }
 
+// putNotes stores the input's notes, and deletes the requests that the window has served.
+func (s State) putNotes(ctx context.Context, w *delivery.Window) error {
+	served := map[string]string{}
+	for _, r := range w.Served {
+		served[r.ID] = ""
+	}
+	if err := s.Put(ctx, KindRequest, served); err != nil {
+		return err
+	}
+	return s.Put(ctx, KindNote, w.Notes)
+}
+
 // commitAt sets the position and commits, if the position is still the one with the token follows.
 func (s State) commitAt(ctx context.Context, follows string, end delivery.Checkpoint, counters string) error {
 	values := positionValues(end, counters)

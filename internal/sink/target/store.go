@@ -130,14 +130,7 @@ func (s *Store) commit(ctx context.Context, w *delivery.Window, isFirstAttempt b
 		if err != nil {
 			return err
 		}
-		served := map[string]string{}
-		for _, r := range w.Served {
-			served[r.ID] = ""
-		}
-		if err := s.session.Put(ctx, KindRequest, served); err != nil {
-			return err
-		}
-		if err := s.session.Put(ctx, KindNote, w.Notes); err != nil {
+		if err := s.session.putNotes(ctx, w); err != nil {
 			return err
 		}
 		wasHurried = len(s.session.postponed) > 0
@@ -257,6 +250,8 @@ type Session struct {
 	// isHurried means that rows may be postponed until the commit.
 	isHurried bool
 	postponed []sqldb.Insertion
+	// earlier is set if the window before this one may still be committing.
+	earlier delivery.Outcome
 	// knownEdition is set for a writer, which has read its state under that.
 	knownEdition *string
 }
@@ -267,6 +262,9 @@ func (s *Session) Lock(ctx context.Context) error {
 		return nil
 	}
 	s.locked = true
+	if err := s.AwaitEarlier(ctx); err != nil {
+		return err
+	}
 	if err := s.Conn.Lock(ctx); err != nil {
 		return err
 	}
