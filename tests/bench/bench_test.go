@@ -16,7 +16,10 @@ import (
 	"github.com/varve-cdc/varve/tests/internal/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	relayIfAsked()
+	rig.Main(m)
+}
 
 type cfg = rig.Map
 

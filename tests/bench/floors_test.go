@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -58,8 +57,8 @@ func (g gathering) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func follow(ctx context.Context, src rig.PostgresDB, slot string, wrap func(io.Reader) io.Reader) (*pgconn.PgConn, error) {
-	config, err := pgconn.ParseConfig(src.DSN() + "&replication=database")
+func follow(ctx context.Context, dsn, slot string, wrap func(io.Reader) io.Reader) (*pgconn.PgConn, error) {
+	config, err := pgconn.ParseConfig(dsn + "&replication=database")
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +73,7 @@ func follow(ctx context.Context, src rig.PostgresDB, slot string, wrap func(io.R
 
 func discardUntil(src rig.PostgresDB, end pglogrepl.LSN) error {
 	ctx := context.Background()
-	conn, err := follow(ctx, src, "again", func(r io.Reader) io.Reader { return bufio.NewReaderSize(gathering{r}, 1<<20) })
+	conn, err := follow(ctx, src.DSN(), "again", func(r io.Reader) io.Reader { return bufio.NewReaderSize(gathering{r}, 1<<20) })
 	if err != nil {
 		return err
 	}
@@ -138,76 +137,4 @@ func relayParts(b *testing.B, src, dst rig.PostgresDB, table string, rows int) {
 		_, err := target.CopyFrom(ctx, part, "COPY "+table+" FROM STDIN (FORMAT binary)")
 		assert.NoError(b, err)
 	}
-}
-
-// relay is the least that can stand between a source and a log that varve has created. Whenever the target is free,
-// one round trip stores the inserts that have arrived, their commit times and a position.
-func relay(b *testing.B, src, dst rig.PostgresDB) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	source, err := follow(ctx, src, "floor", func(r io.Reader) io.Reader { return r })
-	require.NoError(b, err)
-	target, err := pgconn.Connect(ctx, dst.DSN())
-	require.NoError(b, err)
-
-	lines := make(chan string, 1<<16)
-	var running sync.WaitGroup
-	running.Go(func() {
-		defer close(lines)
-		for {
-			message, err := source.ReceiveMessage(ctx)
-			if err != nil {
-				return
-			}
-			if line := insertedLine(message); line != "" {
-				lines <- line
-			}
-		}
-	})
-	running.Go(func() {
-		number := 0
-		for line := range lines {
-			var rows, commits []string
-			for waiting := len(lines); ; waiting-- {
-				number++
-				rows = append(rows, fmt.Sprintf("(%s, %d, 'INSERT', %[2]d, now())", line, number))
-				commits = append(commits, fmt.Sprintf("('relay', %d, now())", number))
-				if waiting == 0 {
-					break
-				}
-				line = <-lines
-			}
-			sql := fmt.Sprintf(`INSERT INTO history.orders VALUES %s; INSERT INTO history.change_log_txid_to_commit_timestamp VALUES %s;
-				UPDATE history.change_log_position SET complete_through = %d`, strings.Join(rows, ","), strings.Join(commits, ","), number)
-			assert.NoError(b, target.Exec(context.Background(), sql).Close())
-		}
-	})
-	return func() {
-		cancel()
-		running.Wait()
-		_ = source.Close(context.Background())
-		_ = target.Close(context.Background())
-	}
-}
-
-// insertedLine gives an insert as a list of SQL values, and any other message as nothing. No value here needs escaping.
-func insertedLine(message pgproto3.BackendMessage) string {
-	const headerSize = 25
-	data, isData := message.(*pgproto3.CopyData)
-	if !isData || data.Data[0] != pglogrepl.XLogDataByteID {
-		return ""
-	}
-	parsed, _ := pglogrepl.Parse(data.Data[headerSize:]) // A missing row fails the benchmark's check.
-	insert, isInsert := parsed.(*pglogrepl.InsertMessage)
-	if !isInsert {
-		return ""
-	}
-	var fields []string
-	for _, column := range insert.Tuple.Columns {
-		if column.DataType == pglogrepl.TupleDataTypeNull {
-			fields = append(fields, "NULL")
-		} else {
-			fields = append(fields, "'"+string(column.Data)+"'")
-		}
-	}
-	return strings.Join(fields, ", ")
 }

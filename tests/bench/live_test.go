@@ -81,8 +81,7 @@ func (d bed) delaysOfRelay(b *testing.B) (p50, p99 float64) {
 	src, dst := d.reset(b)
 	src.Run(b, orders+"CREATE PUBLICATION peer FOR TABLE orders;"+floorSlot)
 	rig.FromPostgres(b, src, rig.LogTo(dst)).Run(b)
-	stop := relay(b, src, dst)
-	defer stop()
+	defer startRelay(b, src, dst).Kill()
 	return latency(b, src, dst, "history.orders")
 }
 
