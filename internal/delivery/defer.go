@@ -66,12 +66,9 @@ func (k *keeper) settle(ctx context.Context) error {
 
 // settled is the last checkpoint that would survive a kill.
 func (k *keeper) settled() (settled Checkpoint, err error) {
-	if k.pending != nil {
-		return k.pending.before, nil
-	}
 	deferrer, defers := k.store.(Deferrer)
 	if !defers {
-		return k.held.Checkpoint, nil
+		return k.surelyHeld(), nil
 	}
 	err = k.ask(func() (err error) {
 		settled, err = deferrer.Settled()

@@ -38,6 +38,7 @@ type Output struct {
 	// events are then what a mapping has made, and are all stored.
 	NeverRetried bool
 	// inUse keeps a Report from being written beside a window, with which it could deadlock.
+	// An overlapped commit is outside it: PostgreSQL locks only the rows that are written.
 	inUse sync.RWMutex
 }
 

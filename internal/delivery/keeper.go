@@ -158,7 +158,7 @@ func (k *keeper) overtaken(found Stored) error {
 	if k.part != "" {
 		return fault.Transient(fmt.Errorf("another member of the group has written %s to %s", k.part, k.place))
 	}
-	if found.Serial < k.held.Serial {
+	if found.Serial < k.surelyHeld().Serial {
 		k.session.Log.Warn(k.place + " has lost batches that it had stored; starting again from what it holds")
 		return ErrRestart
 	}

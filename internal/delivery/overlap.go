@@ -2,14 +2,15 @@ package delivery
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
-// A snapshot goes at its target's pace, and that waits for each commit to become durable. So the next
+// A snapshot goes at its target's pace, and a target stands still while a commit becomes durable. So the next
 // window's rows may be written meanwhile. The commits keep their order, the source hears of a
 // window only once its commit has succeeded, and one that fails is made again in the usual way.
 
-// Outcome waits for a commit, and gives it up if ctx ends first. It may be called again.
+// Outcome waits for a commit, which goes on if ctx ends first. It may be called again.
 type Outcome func(ctx context.Context) error
 
 // Overlapper is a Store that can write a window while the one before it commits.
@@ -17,7 +18,8 @@ type Overlapper interface {
 	// CanOverlap reports whether Overlap suits the window.
 	CanOverlap(w *Window) bool
 	// Overlap is Commit, but does not wait for its end. It fails unless earlier, which may be nil, succeeds.
-	// Until the Outcome is known, the store gets no other call. After a failure of either it gets a Load.
+	// Until the Outcome is known, the store gets only these two calls, or Close, which gives the commit up.
+	// After a failure of either it gets a Load.
 	Overlap(ctx context.Context, w *Window, earlier Outcome) (Outcome, error)
 }
 
@@ -33,7 +35,7 @@ type pendingCommit struct {
 }
 
 // mayOverlap is false beside other targets, which commit in a fixed order and differ by one window at most.
-// Streamed changes gain nothing by it where they are for one table, and lose where they are for many.
+// Streamed changes are left out: their pace is the source's, and over many tables a second connection slows them.
 func (s *session) mayOverlap(d *draft, end Checkpoint) bool {
 	isOfSnapshot := d.isFull && (d.partOf != "" || end.Snapshot != nil)
 	return isOfSnapshot && len(s.keepers) == 1 && s.mayGiveHeadStart()
@@ -55,7 +57,7 @@ func (k *keeper) overlap(ctx context.Context, w Window) bool {
 		return err
 	})
 	if err != nil {
-		k.noteOverlapFailure()
+		k.pauseOverlaps(ctx, err)
 		return false
 	}
 	k.pending = &pendingCommit{window: w, outcome: outcome, before: k.held.Checkpoint}
@@ -64,8 +66,11 @@ func (k *keeper) overlap(ctx context.Context, w Window) bool {
 	return true
 }
 
-// noteOverlapFailure drops the error. If its cause lasts, the usual commit meets it again and knows what to do.
-func (k *keeper) noteOverlapFailure() {
+// pauseOverlaps takes no other step for the failure. If its cause lasts, the usual commit meets it again and knows what to do.
+func (k *keeper) pauseOverlaps(ctx context.Context, cause error) {
+	if ctx.Err() == nil && time.Since(k.overlapFailed) > overlapPause {
+		k.session.Log.Info(fmt.Sprintf("Writing one batch at a time for the next minute, after this failure: %v", cause))
+	}
 	k.overlapFailed = time.Now()
 	k.needsLoad = true
 }
@@ -75,8 +80,11 @@ func (k *keeper) finishPending(ctx context.Context) error {
 	if k.pending == nil {
 		return nil
 	}
-	if k.pending.outcome(ctx) != nil {
-		k.noteOverlapFailure()
+	if failure := k.pending.outcome(ctx); failure != nil {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		k.pauseOverlaps(ctx, failure)
 		if err := k.write(ctx, &k.pending.window); err != nil {
 			return err
 		}
@@ -85,11 +93,24 @@ func (k *keeper) finishPending(ctx context.Context) error {
 	return nil
 }
 
-// leavePending lets a commit end before the store is closed. If it fails, the next session reads its window again.
+// leavePending gives a commit time to end before the store is closed.
 func (k *keeper) leavePending(ctx context.Context) {
-	if k.pending != nil {
-		_ = k.pending.outcome(ctx)
+	if k.pending == nil {
+		return
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
+	defer cancel()
+	if err := k.pending.outcome(ctx); err != nil {
+		k.session.Log.Warn(fmt.Sprintf("The snapshot's last rows may not be in %s yet, and will then be read again: %v", k.place, err))
+	}
+}
+
+// surelyHeld is the last checkpoint whose commit has succeeded.
+func (k *keeper) surelyHeld() Checkpoint {
+	if k.pending != nil {
+		return k.pending.before
+	}
+	return k.held.Checkpoint
 }
 
 func (s *session) hasPending() bool { return len(s.keepers) == 1 && s.keepers[0].pending != nil }

@@ -70,7 +70,7 @@ type Passage struct {
 
 	branches atomic.Uint64
 	// answered is closed by the acknowledgement or a failure, and settled once
-	// the window has been stored or given up.
+	// the session is done with the window.
 	answered, settled chan struct{}
 
 	mu      sync.Mutex
@@ -154,7 +154,7 @@ func (p *Passage) Acknowledge(refusal error) {
 	}
 }
 
-// Settled is closed once the window has been stored or given up.
+// Settled is closed once the session is done with the window: the stores have taken it, or it was given up.
 func (p *Passage) Settled() <-chan struct{} { return p.settled }
 
 // answer is how a passage has ended.

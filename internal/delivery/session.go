@@ -72,12 +72,14 @@ func (s *session) run(ctx context.Context, open Opener) (err error) {
 }
 
 func (s *session) close(ctx context.Context, cause error) {
+	for _, k := range s.keepers {
+		k.leavePending(ctx)
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
 	defer cancel()
 	// A part's session also ends when another process takes the part over, which is no stop.
 	clean := s.Stopping() || cause == nil && s.replication.Part == ""
 	for _, k := range s.keepers {
-		k.leavePending(ctx)
 		if err := k.store.Close(ctx, clean); err != nil {
 			s.Log.Warn(fmt.Sprintf("Closing %s: %v", k.place, err))
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -51,15 +52,16 @@ const (
 		"AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 
-// holdACommit returns while a part waits for the position's row, and the next part for that one.
-func (s *slowSnapshot) holdACommit() (release func()) {
+// holdACommit returns while a part waits for the position's row, and the next part for that one. So many of the two have written rows.
+func (s *slowSnapshot) holdACommit(writers int) (release func()) {
 	holder := rig.Connect(s, s.dst)
 	release = func() { holder.Run(s, "ROLLBACK") }
+	isHeld := fmt.Sprintf("SELECT (SELECT count(*) %s) = 1 AND (SELECT count(*) %s) = 1 AND (%s) >= %d", heldCommit, waitingPart, writersOfTheLog, writers)
 	// Now and then varve waits for a commit before it goes on, and then this takes another try.
 	s.process.Until(s, "two parts are on their way", func() bool {
 		holder.Run(s, "BEGIN; SELECT FROM history.change_log_position FOR UPDATE")
 		for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(100 * time.Millisecond) {
-			if s.dst.Int(s, "SELECT count(*)"+waitingPart) == 1 && s.dst.Int(s, "SELECT count(*)"+heldCommit) == 1 {
+			if s.dst.Rows(s, isHeld)[0] == "t" {
 				return true
 			}
 		}
@@ -67,6 +69,11 @@ func (s *slowSnapshot) holdACommit() (release func()) {
 		return false
 	})
 	return release
+}
+
+// breakConnection ends the one connection of varve's that a condition picks.
+func (s *slowSnapshot) breakConnection(which string) {
+	require.Equal(s, []string{"t"}, s.dst.Rows(s, "SELECT pg_terminate_backend(pid, 30000)"+which))
 }
 
 // finish reads the rest at full speed, and checks that each row is there once, in its place.
@@ -85,10 +92,10 @@ func TestAPartWhoseCommitFailsIsStoredBeforeTheNext(t *testing.T) {
 			t.Parallel()
 			s := newSlowSnapshot(t)
 			s.start()
-			release := s.holdACommit()
-			require.Equal(t, 2, s.dst.Int(t, writersOfTheLog), "the next part's rows are written")
-			require.Equal(t, []string{"t"}, s.dst.Rows(t, "SELECT pg_terminate_backend(pid, 10000)"+victim))
+			release := s.holdACommit(2)
+			s.breakConnection(victim)
 			release()
+			s.process.Says(t, "one batch at a time")
 			s.awaitMore()
 			require.NotContains(t, s.process.Stop(t), "has lost batches")
 			s.finish()
@@ -100,11 +107,32 @@ func TestAKillBetweenTwoOpenPartsLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	s := newSlowSnapshot(t)
 	s.start()
-	release := s.holdACommit()
-	time.Sleep(500 * time.Millisecond) // The source would be told within that.
+	release := s.holdACommit(2)
+	// The slot moves at most ten times a second. If it passed what is stored, the next start would find a gap.
+	time.Sleep(500 * time.Millisecond)
 	s.process.Kill()
-	s.dst.Run(t, "SELECT pg_terminate_backend(pid, 10000)"+heldCommit)
+	s.breakConnection(heldCommit)
 	release()
+	s.finish()
+}
+
+func TestASnapshotStopsIfAnotherProcessTakesItsPosition(t *testing.T) {
+	t.Parallel()
+	s := newSlowSnapshot(t)
+	s.start()
+	// As `varve remove` does, this gives the last batch another token.
+	s.dst.Run(t, "UPDATE history.change_log_position SET token = 'theirs', checkpoint = replace(checkpoint, token, 'theirs')")
+	require.NotContains(t, s.process.Fails(t, "another process is writing"), "has lost batches")
+}
+
+func TestAStopAmidAHeldCommitLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSlowSnapshot(t)
+	s.start()
+	release := s.holdACommit(2)
+	s.process.Signal(syscall.SIGTERM)
+	release()
+	require.NotContains(t, s.process.Succeeds(t), "read again")
 	s.finish()
 }
 
@@ -117,7 +145,7 @@ func TestATriggerOnALogSeesAllEarlierPartsOfASnapshot(t *testing.T) {
 			INSERT INTO public.seen VALUES (NEW.sequence, EXISTS (SELECT FROM history.t WHERE sequence = NEW.sequence - 1)); RETURN NULL;
 		END $$;
 		CREATE TRIGGER look AFTER INSERT ON history.t FOR EACH ROW EXECUTE FUNCTION public.look();`)
-	release := s.holdACommit()
+	release := s.holdACommit(1)
 	release()
 	s.awaitMore()
 	s.process.Stop(t)
@@ -133,7 +161,7 @@ func TestASnapshotGoesOnWithOneConnectionToItsLog(t *testing.T) {
 	s.dst.Run(t, fmt.Sprintf("CREATE ROLE %s LOGIN CONNECTION LIMIT 1; GRANT CREATE ON DATABASE %s TO %[1]s", alone.User, alone.Name))
 	limited := rig.FromPostgres(t, s.src, rig.LogTo(alone))
 	limited.Input["batch"] = cfg{"changes": 1000}
-	limited.Run(t)
+	require.Contains(t, limited.Run(t), "one batch at a time")
 	require.Equal(t, slowRows, s.logged())
 	s.finish()
 }

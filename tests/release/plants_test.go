@@ -21,7 +21,7 @@ func TestTheDeliveryModelFindsPlantedFaults(t *testing.T) {
 		"halves keep arrival order": {"arrange.go", "slices.Compare(a.rank, b.rank)", "0", "and should hold"},
 		"a buffer is trusted":       {"deliver.go", "s.Pipeline.Vouch(s.outputs)", "error(nil)", "and should hold"},
 		"a lost commit is believed": {"keeper.go", "found.Token == w.End.Token", `found.Token != ""`, anyViolation},
-		"a pending commit is told":  {"defer.go", "return k.pending.before, nil", "return k.held.Checkpoint, nil", "the source was told"},
+		"a pending commit is told":  {"defer.go", "return k.surelyHeld(), nil", "return k.held.Checkpoint, nil", "the source was told"},
 		"the source is told first":  {"deliver.go", "k := t.keepers[0]", "k := t.keepers[0]; _ = s.source.Confirm(ctx, w.End)", "the source was told"},
 	} {
 		t.Run(name, func(t *testing.T) {

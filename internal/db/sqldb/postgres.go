@@ -139,7 +139,8 @@ func (c *postgresConn) pin(ctx context.Context) error {
 	return nil
 }
 
-func (c *postgresConn) isPooled() bool { return c.pins != "" }
+// IsDirect implements Overlapper.
+func (c *postgresConn) IsDirect() bool { return c.pins == "" }
 
 func (c *postgresConn) Name(table string) string { return pgclient.Ident(c.schema, table) }
 

@@ -24,7 +24,7 @@ const (
 
 // LoadAndCommit implements Hurrier.
 func (c *postgresConn) LoadAndCommit(ctx context.Context, all []Insertion, last Update) (err error) {
-	if isFew(all) && !c.isPooled() {
+	if isFew(all) && c.IsDirect() {
 		err = c.insertAndCommit(ctx, all, last)
 	} else {
 		err = c.copyAndCommit(ctx, all, last)
@@ -68,8 +68,9 @@ func (c *postgresConn) insertAndCommit(ctx context.Context, all []Insertion, las
 	return cmp.Or(sendErr, pipeline.Close())
 }
 
-// insertSQL fails in the two cases in which an INSERT would not do what COPY does. One is that the table has a rule:
-// WITH takes none but one that sends the rows elsewhere, and then there is no tableoid to return.
+// insertSQL fails in the two cases in which an INSERT would not do what COPY does.
+//
+// One is that the table has a rule. The server refuses most rules inside WITH, and cannot return tableoid through the rest.
 // The other is that a column has changed its type since the statement was prepared, while its parameter
 // keeps the old one. The server refuses that for a result, so the result has a column of each type.
 func (c *postgresConn) insertSQL(in Insertion) string {
@@ -87,8 +88,8 @@ func (c *postgresConn) insertSQL(in Insertion) string {
 			results = append(results, "(NULL::"+table+")."+c.Quote(column.Name)+" AS "+c.Quote(column.Type.Native))
 		}
 		const forTheServersLog = " /* This is meant to fail if the table has a rule. */"
-		return fmt.Sprintf("WITH stored AS (INSERT INTO %s (%s) VALUES %s RETURNING 1 / (tableoid = %s::regclass)::int) SELECT %s WHERE false"+forTheServersLog,
-			table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), pgclient.Literal(table), strings.Join(results, ", "))
+		return fmt.Sprintf("WITH stored AS (INSERT INTO %s (%s) VALUES %s RETURNING tableoid) SELECT %s WHERE false"+forTheServersLog,
+			table, QuoteAll(c, Names(in.Columns)), strings.Join(rows, ", "), strings.Join(results, ", "))
 	})
 }
 

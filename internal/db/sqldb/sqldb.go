@@ -194,6 +194,8 @@ type Hurrier interface {
 
 // Overlapper is a Conn whose transaction can add rows to a table while another that has done so commits.
 type Overlapper interface {
+	// IsDirect is false behind a pooler, where a second connection might wait for the first to be closed.
+	IsDirect() bool
 	// HasTriggers reports whether any table of the schema has one, and so might notice that the other's rows are missing.
 	HasTriggers(ctx context.Context) (bool, error)
 }

@@ -15,7 +15,7 @@ type columnList struct {
 	// slots has each column's place in the list, by its place in the log.
 	slots  []int
 	stamps []stamp
-	// binding is set if all of the rows had that. The list then serves for more of them, since any change to the log ends it.
+	// binding is set if the rows shared one. The list serves for as long as the log keeps that binding, which any change to it clears.
 	binding *logformat.Binding
 }
 

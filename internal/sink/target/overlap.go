@@ -19,9 +19,8 @@ type AppendingWriter interface {
 // CanOverlap implements delivery.Overlapper.
 func (s *Store) CanOverlap(w *delivery.Window) bool {
 	writer, appends := s.writer.(AppendingWriter)
-	_, isPostgres := s.database.Dialect.(sqldb.Postgres)
 	isPlain := w.Follows != "" && !w.Abandon
-	return s.session != nil && isPostgres && appends && writer.AppendsBlindly() && isPlain
+	return s.session != nil && s.session.connectsDirectly && appends && writer.AppendsBlindly() && isPlain
 }
 
 // Overlap implements delivery.Overlapper.
@@ -38,7 +37,7 @@ func (s *Store) Overlap(ctx context.Context, w *delivery.Window, earlier deliver
 		return nil, err
 	}
 	state := State{conn, s.owner}
-	outcome := inBackground(ctx, func(ctx context.Context) error {
+	outcome := s.inBackground(ctx, func(ctx context.Context) error {
 		err := state.putNotes(ctx, w)
 		if err == nil {
 			err = state.commitAt(ctx, w.Follows, w.End, counters)
@@ -97,23 +96,26 @@ func (s *Session) AwaitEarlier(ctx context.Context) error {
 	return s.earlier(ctx)
 }
 
-// inBackground lets a commit outlive ctx, so that a clean stop can wait for it.
-func inBackground(ctx context.Context, commit func(context.Context) error) delivery.Outcome {
-	ctx, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+// inBackground lets a commit outlive ctx, so that a clean stop can wait for it. Close gives it up.
+func (s *Store) inBackground(ctx context.Context, commit func(context.Context) error) delivery.Outcome {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
 	var err error
 	go func() {
 		defer close(done)
-		defer giveUp()
+		defer cancel()
 		err = commit(ctx)
 	}()
+	s.giveUpCommit = func() {
+		cancel()
+		<-done
+	}
 	return func(ctx context.Context) error {
 		select {
 		case <-done:
+			return err
 		case <-ctx.Done():
-			giveUp()
-			<-done
+			return ctx.Err()
 		}
-		return err
 	}
 }

@@ -40,6 +40,8 @@ type Store struct {
 	lostTable bool
 	// hurryFailed is when a hurried window last had to be written again.
 	hurryFailed time.Time
+	// giveUpCommit ends the last overlapped commit, if there was one and it is still on its way.
+	giveUpCommit func()
 }
 
 // NewStore returns a store that is not connected yet.
@@ -72,6 +74,8 @@ func (s *Store) Load(ctx context.Context) (stored delivery.Stored, err error) {
 			return err
 		}
 		s.session.knownEdition = &edition
+		overlapper, overlaps := s.session.Conn.(sqldb.Overlapper)
+		s.session.connectsDirectly = overlaps && overlapper.IsDirect()
 		// Another writer's commit between these reads would give a mixed state,
 		// but also another token, so that our next commit fails.
 		return s.writer.Open(ctx, s.session, position.Counters)
@@ -235,6 +239,9 @@ func (s *Store) Request(ctx context.Context, r delivery.Request) error {
 // Close implements delivery.Store.
 func (s *Store) Close(ctx context.Context, clean bool) error {
 	defer s.database.Writers.CloseIdle()
+	if s.giveUpCommit != nil {
+		s.giveUpCommit()
+	}
 	if !clean || s.session == nil {
 		return nil
 	}
@@ -250,6 +257,8 @@ type Session struct {
 	// isHurried means that rows may be postponed until the commit.
 	isHurried bool
 	postponed []sqldb.Insertion
+	// connectsDirectly means that the target is a sqldb.Overlapper, with no pooler before it.
+	connectsDirectly bool
 	// earlier is set if the window before this one may still be committing.
 	earlier delivery.Outcome
 	// knownEdition is set for a writer, which has read its state under that.

@@ -40,7 +40,7 @@ func (k *Keeper) WidensKeys() bool {
 	return k.isEnabled && isPostgres
 }
 
-// Review has the next chores compare all views with their histories. If they follow at once, it may be given those.
+// Review has the next chores compare all views with their histories. justRead may hold the histories, if the chores follow at once.
 func (k *Keeper) Review(justRead []*logformat.History) {
 	k.justRead = justRead
 	k.tried = map[int]bool{}
