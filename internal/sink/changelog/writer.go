@@ -114,7 +114,9 @@ func (w *Writer) Open(ctx context.Context, s *target.Session, counters string) e
 			w.byName[h.TableName] = h
 		}
 		for _, log := range h.Logs {
-			w.missing[log] = !present(log.Name)
+			if !present(log.Name) {
+				w.missing[log] = true
+			}
 		}
 	}
 	if err := w.openSeals(ctx); err != nil {

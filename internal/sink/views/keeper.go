@@ -69,18 +69,13 @@ func (k *Keeper) warn(s *target.Session, text string) {
 
 // Do implements target.Chores.
 func (k *Keeper) Do(ctx context.Context, s *target.Session) error {
-	justRead := k.justRead
-	k.justRead = nil
+	if isCurrent, err := k.glance(ctx, s); isCurrent || err != nil {
+		k.isDue = false
+		return err
+	}
 	b := k.newBatch(s)
 	if err := b.readAll(ctx); err != nil {
 		return err
-	}
-	if len(justRead) > 0 {
-		outdated, err := b.outdated(ctx, justRead)
-		if err != nil || len(outdated) == 0 {
-			k.isDue = false
-			return err
-		}
 	}
 	histories, err := b.Histories(ctx)
 	if err != nil {
@@ -96,6 +91,22 @@ func (k *Keeper) Do(ctx context.Context, s *target.Session) error {
 		k.tried[h.ID] = true
 	}
 	return b.refresh(ctx, outdated)
+}
+
+// glance is the quick way through a start at which all views are as they should be.
+func (k *Keeper) glance(ctx context.Context, s *target.Session) (isCurrent bool, err error) {
+	histories := k.justRead
+	k.justRead = nil
+	if len(histories) == 0 {
+		return false, nil
+	}
+	b := k.newBatch(s)
+	b.records, err = readOutlines(ctx, s)
+	if err != nil {
+		return false, err
+	}
+	outdated, err := b.outdated(ctx, histories)
+	return len(outdated) == 0, err
 }
 
 // outdated lists those of the histories whose views are not as they should be.

@@ -79,6 +79,33 @@ func readRecords(ctx context.Context, s *target.Session, prefix string) (map[int
 	return records, err
 }
 
+// outline is a record without its columns, which are most of it.
+type outline struct {
+	History int    `json:"history"`
+	Basis   string `json:"basis"`
+	Views   map[kind]struct {
+		Name string `json:"name"`
+	} `json:"views"`
+}
+
+// readOutlines gives as much of every record as tells whether its views are outdated. These must not be stored.
+func readOutlines(ctx context.Context, s *target.Session) (map[int]*record, error) {
+	stored, err := s.Records(ctx, recordKind, "")
+	if err != nil {
+		return nil, err
+	}
+	outlines, err := target.Decode[outline](stored)
+	records := map[int]*record{}
+	for _, o := range outlines {
+		views := map[kind]*view{}
+		for kind, v := range o.Views {
+			views[kind] = &view{Name: v.Name}
+		}
+		records[o.History] = &record{History: o.History, Basis: o.Basis, Views: views}
+	}
+	return records, err
+}
+
 func basisOf(h *logformat.History, missing []*logformat.Log) string {
 	return logformat.Digest(fmt.Sprint(revision, h.Versions, h.Superseded, h.Inexact, event.Marshal(h.Logs), len(missing)), 16)
 }
