@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,6 +109,61 @@ func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
 	return `COPY floor_copy FROM '` + file + `' (FORMAT binary);
 		UPDATE floor_copy c SET amount = u.amount, status = u.status FROM updated u WHERE c.id = u.id;
 		DELETE FROM floor_copy c USING deleted d WHERE c.id = d.id;`
+}
+
+// readyLogs empties the logs t1 and on, and returns what fills them with as many rows again, in batches of varve's size.
+// The rows go through a connection, as a replicator's must. The server then answers each COPY, which with many tables is much of its work.
+func readyLogs(b *testing.B, dst rig.PostgresDB, tables int) (load func()) {
+	const batches, batchSize = 30, 10000
+	ctx := b.Context()
+	conn, err := pgconn.Connect(ctx, dst.DSN())
+	require.NoError(b, err)
+	defer func() { _ = conn.Close(ctx) }()
+	rowsOfBatch := make([]bytes.Buffer, batches)
+	for batch := range batches {
+		rows := batchSize / tables
+		_, err := conn.CopyTo(ctx, &rowsOfBatch[batch],
+			fmt.Sprintf("COPY (SELECT * FROM history.t1 ORDER BY sequence OFFSET %d LIMIT %d) TO STDOUT (FORMAT binary)", batch*rows, rows))
+		require.NoError(b, err)
+	}
+	dst.Run(b, fmt.Sprintf("SELECT format('TRUNCATE history.t%%s', g) FROM generate_series(1, %d) g \\gexec", tables))
+	return func() { copyIntoEach(b, dst, tables, rowsOfBatch) }
+}
+
+// copyIntoEach gives every log the same rows. It waits for the server once in each batch.
+func copyIntoEach(b *testing.B, dst rig.PostgresDB, tables int, rowsOfBatch []bytes.Buffer) {
+	ctx := b.Context()
+	conn, err := pgconn.Connect(ctx, dst.DSN())
+	require.NoError(b, err)
+	defer func() { _ = conn.Close(ctx) }()
+	var statements strings.Builder
+	for i := range tables {
+		fmt.Fprintf(&statements, "COPY history.t%d FROM STDIN (FORMAT binary);", i+1)
+	}
+	wire := conn.Frontend()
+	for _, rows := range rowsOfBatch {
+		wire.Send(&pgproto3.Query{String: statements.String()})
+		for range tables {
+			wire.Send(&pgproto3.CopyData{Data: rows.Bytes()})
+			wire.Send(&pgproto3.CopyDone{})
+		}
+		require.NoError(b, wire.Flush())
+		awaitReady(b, wire)
+	}
+}
+
+// awaitReady lets the answers gather, so that the server need not wake it for each. The count of rows shows a failure.
+func awaitReady(b *testing.B, wire *pgproto3.Frontend) {
+	for {
+		if wire.ReadBufferLen() == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		message, err := wire.Receive()
+		if _, isReady := message.(*pgproto3.ReadyForQuery); isReady || err != nil {
+			require.NoError(b, err)
+			return
+		}
+	}
 }
 
 // relayParts is the servers' share of a snapshot in parts. It reads orders by its key, as many rows at a time as varve does,

@@ -30,8 +30,9 @@ func BenchmarkManyTables(b *testing.B) {
 			sources, logs = append(sources, fmt.Sprint(digest, "t", i+1)), append(logs, fmt.Sprint(digest, "history.t", i+1))
 		}
 		require.Equal(b, src.Rows(b, strings.Join(sources, ";")), dst.Rows(b, strings.Join(logs, ";")))
-		loadLogs := d.readyLogs(b, dst, tables)
-		return seconds, memory, whileSending(b, src, func() { dst.Run(b, loadLogs) })
+		floor = whileSending(b, src, readyLogs(b, dst, tables))
+		require.Equal(b, 300000/tables, dst.Int(b, fmt.Sprint("SELECT count(*) FROM history.t", tables)))
+		return seconds, memory, floor
 	}
 	for range rounds() {
 		one, _, floorOfOne := drain(1)
@@ -43,23 +44,6 @@ func BenchmarkManyTables(b *testing.B) {
 		f.add("peak memory, MiB", memory)
 	}
 	f.print(b)
-}
-
-// readyLogs empties the logs, and returns what fills them with as many rows again, in batches of varve's size.
-func (d bed) readyLogs(b *testing.B, dst rig.PostgresDB, tables int) string {
-	const batches, batchSize = 30, 10000
-	var statements strings.Builder
-	for batch := range batches {
-		file, rows := fmt.Sprint(d.target.Dir, "/batch", batch), batchSize/tables
-		dst.Run(b, fmt.Sprintf("COPY (SELECT * FROM history.t1 ORDER BY sequence OFFSET %d LIMIT %d) TO '%s' (FORMAT binary)", batch*rows, rows, file))
-		statements.WriteString("DO $$ BEGIN ")
-		for i := range tables {
-			fmt.Fprintf(&statements, "COPY history.t%d FROM '%s' (FORMAT binary);", i+1, file)
-		}
-		statements.WriteString("END $$;\n")
-	}
-	dst.Run(b, fmt.Sprintf("SELECT format('TRUNCATE history.t%%s', g) FROM generate_series(1, %d) g \\gexec", tables))
-	return statements.String()
 }
 
 func BenchmarkLargeRows(b *testing.B) {
