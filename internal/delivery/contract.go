@@ -8,7 +8,8 @@
 //     what reaches them. When the pipeline acknowledges the window, every output
 //     commits what it collected, perhaps nothing, with the window's checkpoint.
 //     So splitting, routing, reordering and repeating messages change nothing.
-//     The next window may be sent meanwhile, or even written, and commits after it.
+//     The next window may be sent meanwhile, and commits after it. An output that
+//     is alone may also write the next meanwhile, or commit two as one.
 //  2. The source hears of a checkpoint only after every output has stored it.
 //  3. Outputs differ by at most one window. After a restart, that window is
 //     sent again, with the same bounds, to those that lack it. A snapshot's rows

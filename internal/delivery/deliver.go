@@ -54,6 +54,7 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 		trip.backlog = feed
 	}
 	trip.mayOverlap = s.mayOverlap(d, end)
+	trip.mayHoldBack = s.mayHoldBack(d, end)
 	window.End = s.follow(end)
 	window.End.LagsFrom = lagsFrom
 	trip.windowFor = func(*keeper) Window { return window }
@@ -95,8 +96,8 @@ type trip struct {
 	split   bool
 	// mayDefer means that it need not be durable in one target before it goes into the next.
 	mayDefer bool
-	// mayOverlap means that the next window need not wait for its commit.
-	mayOverlap bool
+	// mayOverlap means that the next window need not wait for its commit, and mayHoldBack that it may wait for the next.
+	mayOverlap, mayHoldBack bool
 	// sent is the first passage, if that is on its way already.
 	sent *departure
 	// backlog is set if its next window may have a head start.
@@ -160,7 +161,8 @@ func (s *session) store(ctx context.Context, t *trip, l *load, arrived map[*Outp
 	}
 	for _, w := range windows {
 		k := t.keepers[0]
-		if isOnItsWay := t.mayOverlap && k.overlap(ctx, w); !isOnItsWay {
+		isPending := t.mayOverlap && k.overlap(ctx, w) || t.mayHoldBack && k.holdBack(w)
+		if !isPending {
 			if err := k.commitAside(ctx, w, l.aside[k]); err != nil {
 				return blame(err, k, arrived[k.output])
 			}

@@ -22,8 +22,9 @@ type keeper struct {
 	session *session
 	// needsLoad is set after a refusal that did not end the session.
 	needsLoad bool
-	// pending is the last window, while its commit is on the way. overlapFailed is when such a one last had to be made again.
-	pending       *pendingCommit
+	// pending is the last window, until it is surely stored.
+	pending *pendingWindow
+	// overlapFailed is when an overlapped commit last had to be made again.
 	overlapFailed time.Time
 }
 
@@ -96,12 +97,14 @@ func (k *keeper) commit(ctx context.Context, w Window) error {
 
 // commitAside is commit for a window that may change which tables are set aside. It does not settle.
 func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error {
-	if err := k.finishPending(ctx); err != nil {
-		return err
-	}
 	w = k.next(w, aside)
-	if err := k.write(ctx, &w); err != nil {
-		return err
+	if !k.writePair(ctx, w) {
+		if err := k.finishPending(ctx); err != nil {
+			return err
+		}
+		if err := k.write(ctx, &w); err != nil {
+			return err
+		}
 	}
 	k.held.Checkpoint = w.End
 	return nil

@@ -181,3 +181,5 @@ func (o overlapper) Overlap(ctx context.Context, w *delivery.Window, earlier del
 	outcome := sync.OnceValue(func() error { return o.Commit(process, w) })
 	return func(context.Context) error { return outcome() }, nil
 }
+
+func (o overlapper) WouldPair(*delivery.Window) bool { return o.below(4) > 0 }

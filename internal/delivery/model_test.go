@@ -43,7 +43,7 @@ type scenario struct {
 	Outputs      int
 	// Deferring is how many of the outputs are Deferrers.
 	Deferring int
-	// Overlaps means that the others are Overlappers.
+	// Overlaps means that the others are Overlappers and Pairers.
 	Overlaps bool
 
 	Expands, Reorders, Splits, Repeats, Delays, Drops, Refuses, Buffers bool

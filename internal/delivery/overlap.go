@@ -26,26 +26,17 @@ type Overlapper interface {
 // overlapPause follows a failure, whose cause may last: a limit on connections, for instance.
 const overlapPause = time.Minute
 
-// pendingCommit is a window that the keeper counts as held, though its commit is still on the way.
-type pendingCommit struct {
-	window  Window
-	outcome Outcome
-	// before is the checkpoint that is known to be stored.
-	before Checkpoint
-}
-
-// mayOverlap is false beside other targets, which commit in a fixed order and differ by one window at most.
-// Streamed changes are left out: their pace is the source's, and over many tables a second connection slows them.
+// mayOverlap leaves streamed changes out: their pace is the source's, and over many tables a second connection slows them.
 func (s *session) mayOverlap(d *draft, end Checkpoint) bool {
 	isOfSnapshot := d.isFull && (d.partOf != "" || end.Snapshot != nil)
-	return isOfSnapshot && len(s.keepers) == 1 && s.mayGiveHeadStart()
+	return isOfSnapshot && s.mayLeavePending()
 }
 
 // overlap reports whether the window's commit is on its way. If not, it is yet to be made.
 func (k *keeper) overlap(ctx context.Context, w Window) bool {
 	w = k.next(w, k.held.Aside)
 	overlapper, canOverlap := k.store.(Overlapper)
-	if !canOverlap || k.needsLoad || time.Since(k.overlapFailed) < overlapPause || !overlapper.CanOverlap(&w) {
+	if !canOverlap || k.needsLoad || k.holdsBack() || time.Since(k.overlapFailed) < overlapPause || !overlapper.CanOverlap(&w) {
 		return false
 	}
 	var earlier, outcome Outcome
@@ -60,8 +51,7 @@ func (k *keeper) overlap(ctx context.Context, w Window) bool {
 		k.pauseOverlaps(ctx, err)
 		return false
 	}
-	k.pending = &pendingCommit{window: w, outcome: outcome, before: k.held.Checkpoint}
-	k.held.Checkpoint = w.End
+	k.setPending(w, outcome)
 	k.session.noteAnswer(k.place)
 	return true
 }
@@ -73,56 +63,4 @@ func (k *keeper) pauseOverlaps(ctx context.Context, cause error) {
 	}
 	k.overlapFailed = time.Now()
 	k.needsLoad = true
-}
-
-// finishPending returns once no commit is on its way, and all that the keeper holds is stored.
-func (k *keeper) finishPending(ctx context.Context) error {
-	if k.pending == nil {
-		return nil
-	}
-	if failure := k.pending.outcome(ctx); failure != nil {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		k.pauseOverlaps(ctx, failure)
-		if err := k.write(ctx, &k.pending.window); err != nil {
-			return err
-		}
-	}
-	k.pending = nil
-	return nil
-}
-
-// leavePending gives a commit time to end before the store is closed.
-func (k *keeper) leavePending(ctx context.Context) {
-	if k.pending == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
-	defer cancel()
-	if err := k.pending.outcome(ctx); err != nil {
-		k.session.Log.Warn(fmt.Sprintf("The snapshot's last rows may not be in %s yet, and will then be read again: %v", k.place, err))
-	}
-}
-
-// surelyHeld is the last checkpoint whose commit has succeeded.
-func (k *keeper) surelyHeld() Checkpoint {
-	if k.pending != nil {
-		return k.pending.before
-	}
-	return k.held.Checkpoint
-}
-
-func (s *session) hasPending() bool { return len(s.keepers) == 1 && s.keepers[0].pending != nil }
-
-// finishPending is for when no further window may come soon.
-func (s *session) finishPending(ctx context.Context) error {
-	if !s.hasPending() {
-		return nil
-	}
-	if err := s.keepers[0].finishPending(ctx); err != nil {
-		return err
-	}
-	s.pulse.carry(time.Time{})
-	return s.confirm(ctx)
 }

@@ -114,7 +114,10 @@ func (d bed) readyCopy(b *testing.B, dst rig.PostgresDB, log string) string {
 // readyLogs empties the logs t1 and on, and returns what fills them with as many rows again, in batches of varve's size.
 // The rows go through a connection, as a replicator's must. The server then answers each COPY, which with many tables is much of its work.
 func readyLogs(b *testing.B, dst rig.PostgresDB, tables int) (load func()) {
-	const batches, batchSize = 30, 10000
+	batches, batchSize := 30, 10000
+	if tables > 1 {
+		batches, batchSize = 15, 20000 // varve stores such batches in pairs.
+	}
 	ctx := b.Context()
 	conn, err := pgconn.Connect(ctx, dst.DSN())
 	require.NoError(b, err)

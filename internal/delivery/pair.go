@@ -1,0 +1,55 @@
+package delivery
+
+import (
+	"context"
+	"maps"
+	"slices"
+)
+
+// A target pays for each table in a window, however few rows that gets. So with a backlog over many tables, a full
+// window is held back and stored with the next, in one commit. Each has gone through the pipeline by itself.
+
+// Pairer is a Store that some windows cost much less in pairs.
+type Pairer interface {
+	// WouldPair reports whether the window is such a one.
+	WouldPair(w *Window) bool
+}
+
+// isStreamed holds for a window that the source can give again, and that no store has to take back.
+func isStreamed(end Checkpoint) bool { return !end.Interlude && end.Snapshot == nil }
+
+func (s *session) mayHoldBack(d *draft, end Checkpoint) bool {
+	return d.isFull && isStreamed(end) && s.mayLeavePending()
+}
+
+func (k *keeper) holdsBack() bool { return k.pending != nil && k.pending.outcome == nil }
+
+// holdBack reports whether the window now waits for the next.
+func (k *keeper) holdBack(w Window) bool {
+	pairer, pairs := k.store.(Pairer)
+	if !pairs || k.pending != nil || !isStreamed(k.held.Checkpoint) || !pairer.WouldPair(&w) {
+		return false
+	}
+	k.setPending(k.next(w, k.held.Aside), nil)
+	return true
+}
+
+// writePair reports whether it has stored the window with one that was held back. If the two fail together, they are
+// to be written one by one: that stores all that can be, and gives the error of the window that is at fault.
+func (k *keeper) writePair(ctx context.Context, second Window) bool {
+	if !k.holdsBack() || !isStreamed(second.End) {
+		return false
+	}
+	first := k.pending.window
+	both := Window{Events: slices.Concat(first.Events, second.Events), Notes: Notes{}, Follows: first.Follows, End: second.End}
+	maps.Copy(both.Notes, first.Notes)
+	maps.Copy(both.Notes, second.Notes)
+	if k.write(ctx, &both) != nil {
+		k.needsLoad = true
+		// If the attempt was cut short, it may have been stored, and the first alone would then look overtaken.
+		k.pending.isGivenUp = ctx.Err() != nil
+		return false
+	}
+	k.pending = nil
+	return true
+}

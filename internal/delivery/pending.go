@@ -1,0 +1,86 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// pendingWindow is one that the keeper counts as held, though it may not be stored yet. The source does not hear of it.
+type pendingWindow struct {
+	window Window
+	// outcome is that of an overlapped commit. It is nil if the window is held back for a pair.
+	outcome Outcome
+	// before is the checkpoint that is known to be stored.
+	before Checkpoint
+	// isGivenUp means that the session is ending, and is not to try it again.
+	isGivenUp bool
+}
+
+// mayLeavePending is false beside other targets, which commit in a fixed order and differ by one window at most.
+func (s *session) mayLeavePending() bool { return len(s.keepers) == 1 && s.mayGiveHeadStart() }
+
+func (k *keeper) setPending(w Window, outcome Outcome) {
+	k.pending = &pendingWindow{window: w, outcome: outcome, before: k.held.Checkpoint}
+	k.held.Checkpoint = w.End
+}
+
+// surelyHeld is the last checkpoint whose commit has succeeded.
+func (k *keeper) surelyHeld() Checkpoint {
+	if k.pending != nil {
+		return k.pending.before
+	}
+	return k.held.Checkpoint
+}
+
+// finishPending returns once all that the keeper holds is stored.
+func (k *keeper) finishPending(ctx context.Context) error {
+	if k.pending == nil {
+		return nil
+	}
+	if outcome := k.pending.outcome; outcome != nil {
+		failure := outcome(ctx)
+		if failure == nil {
+			k.pending = nil
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		k.pauseOverlaps(ctx, failure)
+	}
+	err := k.write(ctx, &k.pending.window)
+	if err == nil {
+		k.pending = nil
+		return nil
+	}
+	k.needsLoad = true
+	k.pending.isGivenUp = k.pending.isGivenUp || ctx.Err() == nil
+	return err
+}
+
+// leavePending gives a pending window a little time before the store is closed, however the session has ended.
+func (k *keeper) leavePending(ctx context.Context) {
+	if k.pending == nil || k.pending.isGivenUp {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
+	defer cancel()
+	if err := k.finishPending(ctx); err != nil {
+		k.session.Log.Warn(fmt.Sprintf("The last batch may not be in %s, and will then be read again: %v", k.place, err))
+	}
+}
+
+func (s *session) hasPending() bool { return len(s.keepers) == 1 && s.keepers[0].pending != nil }
+
+// finishPending is for when no further window may come soon.
+func (s *session) finishPending(ctx context.Context) error {
+	if !s.hasPending() {
+		return nil
+	}
+	if err := s.keepers[0].finishPending(ctx); err != nil {
+		return err
+	}
+	s.pulse.carry(time.Time{})
+	return s.confirm(ctx)
+}

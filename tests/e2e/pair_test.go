@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/varve-cdc/varve/tests/internal/rig"
+)
+
+// With a backlog over many tables, a log on PostgreSQL commits two batches at a time.
+func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
+	t.Parallel()
+	const tables = 200
+	cluster := rig.NewPostgres(t, "fsync=off", "max_locks_per_transaction=256")
+	src, dst := cluster.DB("src"), cluster.DB("dst")
+	src.Run(t, fmt.Sprintf("SELECT format('CREATE TABLE t%%s (id int)', g) FROM generate_series(1, %d) g \\gexec", tables))
+	pipeline := rig.FromPostgres(t, src, cfg{"changelog_sql": cfg{"dsn": dst.DSN(), "views": false}})
+	pipeline.Input["batch"] = cfg{"changes": tables}
+	pipeline.Input["snapshot"] = false
+	pipeline.Run(t)
+	var logs []string
+	for table := 1; table <= tables; table++ {
+		logs = append(logs, fmt.Sprint("SELECT id, sequence, xmin FROM history.t", table))
+	}
+	allLogs := " FROM (" + strings.Join(logs, " UNION ALL ") + ") logs"
+	// Each id goes into every table, and so fills one batch. One transaction has them all, so that no batch is cut early.
+	write := func(first, last int) {
+		src.Run(t, fmt.Sprintf(`DO $$ BEGIN FOR id IN %d..%d LOOP FOR t IN 1..%d LOOP
+			EXECUTE format('INSERT INTO t%%s VALUES (%%s)', t, id); END LOOP; END LOOP; END $$`, first, last, tables))
+	}
+	requireLogged := func(last int) {
+		require.Equal(t, []string{fmt.Sprint(last*tables, "|t")}, dst.Rows(t, "SELECT count(*), bool_and(id = sequence)"+allLogs))
+	}
+
+	write(1, 12)
+	pipeline.Run(t)
+	requireLogged(12)
+	require.Less(t, dst.Int(t, "SELECT count(DISTINCT xmin::text)"+allLogs), 12, "commits")
+
+	// The batch at fault is the first of its pair in one of these turns, and the second in the other.
+	for _, refused := range []int{17, 26} {
+		dst.Run(t, fmt.Sprintf("ALTER TABLE history.t7 ADD CONSTRAINT theirs CHECK (id <> %d)", refused))
+		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
+		write(stored+1, stored+8)
+		pipeline.Refused(t, "theirs")
+		requireLogged(refused - 1)
+		dst.Run(t, "ALTER TABLE history.t7 DROP CONSTRAINT theirs")
+		pipeline.Run(t)
+		requireLogged(stored + 8)
+	}
+
+	// A processor's failure ends the run between the two of a pair, again in one of the turns.
+	for _, failing := range []int{33, 42} {
+		pipeline.Processors = []cfg{{"mapping": fmt.Sprintf(`root = if this.after.id == %d { throw("refused") } else { this }`, failing)}}
+		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
+		write(stored+1, stored+8)
+		pipeline.Refused(t, "processor")
+		requireLogged(failing - 1)
+		pipeline.Processors = nil
+		pipeline.Run(t)
+		requireLogged(stored + 8)
+	}
+}
