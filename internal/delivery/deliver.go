@@ -48,9 +48,10 @@ func (s *session) deliver(ctx context.Context, feed *Feed, d *draft) error {
 		window.Served = s.requests
 		s.requests = nil
 	}
-	s.pulse.carry(earlier(time.Now(), d.waitingSince()))
+	s.pulse.carry(earlier(time.Now(), earlier(s.pendingSince(), d.waitingSince())))
 	trip := &trip{parcels: d.parcels, split: s.at.Split || end.Split, keepers: s.keepers, sent: d.sent, mayDefer: mayDefer}
-	if d.isFull && s.mayGiveHeadStart() {
+	// A pending window was full, so the backlog is likely to last even if this one is not.
+	if (d.isFull || s.hasPending()) && s.mayGiveHeadStart() {
 		trip.backlog = feed
 	}
 	trip.mayOverlap = s.mayOverlap(d, end)
@@ -121,7 +122,7 @@ func (s *session) carry(ctx context.Context, t *trip) error {
 			return s.withHeadStart(ctx, t.backlog, func() error { return s.store(ctx, t, l, arrived) })
 		})
 		if err == nil {
-			s.count(t, l.parcels)
+			s.count(l.parcels, t.backlog != nil)
 			s.showAside(t.parcels)
 			return nil
 		}
@@ -135,14 +136,27 @@ func (s *session) carry(ctx context.Context, t *trip) error {
 	}
 }
 
-// count tells the metrics what is stored. The next window of a backlog does not wait for that.
-func (s *session) count(t *trip, parcels []Parcel) {
-	s.counting.Wait()
-	if t.backlog == nil {
-		s.Metrics.Stored(parcels)
-		return
+// count tells the metrics what is stored, and keeps a pending window for the next call. With a backlog, it does not wait for the metrics.
+func (s *session) count(taken []Parcel, hasBacklog bool) {
+	stored := s.uncounted
+	s.uncounted = nil
+	switch {
+	case s.hasPending():
+		s.uncounted = taken
+		if stored == nil {
+			return
+		}
+	case stored == nil:
+		stored = taken
+	default:
+		stored = slices.Concat(stored, taken)
 	}
-	s.counting.Go(func() { s.Metrics.Stored(parcels) })
+	s.counting.Wait()
+	if hasBacklog {
+		s.counting.Go(func() { s.Metrics.Stored(stored) })
+	} else {
+		s.Metrics.Stored(stored)
+	}
 }
 
 // store takes each keeper off the trip once it has the window.
@@ -196,6 +210,9 @@ func (s *session) pass(ctx context.Context, t *trip, parcels []Parcel, store fun
 			s.noteAnswer(thePipeline)
 			return nil
 		}
+		if err := s.finishPending(ctx); err != nil {
+			return err
+		}
 		if err := s.waitOut(ctx, &backoff, thePipeline, fmt.Errorf("an output refused a batch: %w", fault.Private(refusal))); err != nil {
 			return err
 		}
@@ -238,6 +255,9 @@ func (s *session) travel(ctx context.Context, passage *Passage, handOver func() 
 	})
 	defer stalled.Stop()
 	if err := handOver(); err != nil {
+		return answer{}, err
+	}
+	if err := s.finishPendingIfSlow(ctx, passage); err != nil {
 		return answer{}, err
 	}
 	return passage.await(ctx)

@@ -24,8 +24,8 @@ type keeper struct {
 	needsLoad bool
 	// pending is the last window, until it is surely stored.
 	pending *pendingWindow
-	// overlapFailed is when an overlapped commit last had to be made again.
-	overlapFailed time.Time
+	// oneByOneSince is when an overlap or a pair last failed.
+	oneByOneSince time.Time
 }
 
 // ask makes one call of the store.
@@ -98,7 +98,11 @@ func (k *keeper) commit(ctx context.Context, w Window) error {
 // commitAside is commit for a window that may change which tables are set aside. It does not settle.
 func (k *keeper) commitAside(ctx context.Context, w Window, aside []Aside) error {
 	w = k.next(w, aside)
-	if !k.writePair(ctx, w) {
+	isStored, err := k.writePair(ctx, w)
+	if err != nil {
+		return err
+	}
+	if !isStored {
 		if err := k.finishPending(ctx); err != nil {
 			return err
 		}

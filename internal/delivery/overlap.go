@@ -1,10 +1,6 @@
 package delivery
 
-import (
-	"context"
-	"fmt"
-	"time"
-)
+import "context"
 
 // A snapshot goes at its target's pace, and a target stands still while a commit becomes durable. So the next
 // window's rows may be written meanwhile. The commits keep their order, the source hears of a
@@ -23,9 +19,6 @@ type Overlapper interface {
 	Overlap(ctx context.Context, w *Window, earlier Outcome) (Outcome, error)
 }
 
-// overlapPause follows a failure, whose cause may last: a limit on connections, for instance.
-const overlapPause = time.Minute
-
 // mayOverlap leaves streamed changes out: their pace is the source's, and over many tables a second connection slows them.
 func (s *session) mayOverlap(d *draft, end Checkpoint) bool {
 	isOfSnapshot := d.isFull && (d.partOf != "" || end.Snapshot != nil)
@@ -36,7 +29,7 @@ func (s *session) mayOverlap(d *draft, end Checkpoint) bool {
 func (k *keeper) overlap(ctx context.Context, w Window) bool {
 	w = k.next(w, k.held.Aside)
 	overlapper, canOverlap := k.store.(Overlapper)
-	if !canOverlap || k.needsLoad || k.holdsBack() || time.Since(k.overlapFailed) < overlapPause || !overlapper.CanOverlap(&w) {
+	if !canOverlap || k.needsLoad || k.holdsBack() || k.goesOneByOne() || !overlapper.CanOverlap(&w) {
 		return false
 	}
 	var earlier, outcome Outcome
@@ -48,19 +41,10 @@ func (k *keeper) overlap(ctx context.Context, w Window) bool {
 		return err
 	})
 	if err != nil {
-		k.pauseOverlaps(ctx, err)
+		k.goOneByOne(ctx, err)
 		return false
 	}
 	k.setPending(w, outcome)
 	k.session.noteAnswer(k.place)
 	return true
-}
-
-// pauseOverlaps takes no other step for the failure. If its cause lasts, the usual commit meets it again and knows what to do.
-func (k *keeper) pauseOverlaps(ctx context.Context, cause error) {
-	if ctx.Err() == nil && time.Since(k.overlapFailed) > overlapPause {
-		k.session.Log.Info(fmt.Sprintf("Writing one batch at a time for the next minute, after this failure: %v", cause))
-	}
-	k.overlapFailed = time.Now()
-	k.needsLoad = true
 }

@@ -33,6 +33,20 @@ func (k *keeper) surelyHeld() Checkpoint {
 	return k.held.Checkpoint
 }
 
+// oneByOneTime follows a failed overlap or pair, whose cause may last: a limit on connections or locks, for instance.
+const oneByOneTime = time.Minute
+
+func (k *keeper) goesOneByOne() bool { return time.Since(k.oneByOneSince) < oneByOneTime }
+
+// goOneByOne takes no other step for the failure. If its cause lasts, the usual commit meets it again and knows what to do.
+func (k *keeper) goOneByOne(ctx context.Context, cause error) {
+	if ctx.Err() == nil && !k.goesOneByOne() {
+		k.session.Log.Info(fmt.Sprintf("Writing one batch at a time for the next minute, after this failure: %v", cause))
+	}
+	k.oneByOneSince = time.Now()
+	k.needsLoad = true
+}
+
 // finishPending returns once all that the keeper holds is stored.
 func (k *keeper) finishPending(ctx context.Context) error {
 	if k.pending == nil {
@@ -47,7 +61,7 @@ func (k *keeper) finishPending(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		k.pauseOverlaps(ctx, failure)
+		k.goOneByOne(ctx, failure)
 	}
 	err := k.write(ctx, &k.pending.window)
 	if err == nil {
@@ -55,7 +69,7 @@ func (k *keeper) finishPending(ctx context.Context) error {
 		return nil
 	}
 	k.needsLoad = true
-	k.pending.isGivenUp = k.pending.isGivenUp || ctx.Err() == nil
+	k.pending.isGivenUp = ctx.Err() == nil
 	return err
 }
 
@@ -81,6 +95,28 @@ func (s *session) finishPending(ctx context.Context) error {
 	if err := s.keepers[0].finishPending(ctx); err != nil {
 		return err
 	}
-	s.pulse.carry(time.Time{})
+	s.count(nil, false)
 	return s.confirm(ctx)
+}
+
+// finishPendingIfSlow keeps a window from waiting for a next one that is stuck in the pipeline.
+func (s *session) finishPendingIfSlow(ctx context.Context, next *Passage) error {
+	if !s.hasPending() {
+		return nil
+	}
+	select {
+	case <-next.answered:
+	case <-ctx.Done():
+	case <-time.After(requestInterval):
+		return s.finishPending(ctx)
+	}
+	return nil
+}
+
+// pendingSince is the commit time of a pending window's first change, or zero.
+func (s *session) pendingSince() time.Time {
+	if !s.hasPending() || !s.keepers[0].holdsBack() {
+		return time.Time{} // An overlapped window is a snapshot's, which has no changes that wait.
+	}
+	return firstCommitTime(s.uncounted)
 }

@@ -44,6 +44,8 @@ type session struct {
 	usedOwnStore bool
 	// shownAside holds the tables that the metrics and the log have shown as set aside.
 	shownAside map[event.TableName]bool
+	// uncounted is what the metrics have yet to hear of, since it is pending.
+	uncounted []Parcel
 	// counting waits for the metrics to have the last window.
 	counting sync.WaitGroup
 }
@@ -74,6 +76,9 @@ func (s *session) run(ctx context.Context, open Opener) (err error) {
 func (s *session) close(ctx context.Context, cause error) {
 	for _, k := range s.keepers {
 		k.leavePending(ctx)
+	}
+	if s.uncounted != nil && !s.hasPending() {
+		s.count(nil, false)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
 	defer cancel()
@@ -229,8 +234,11 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 		case <-feed.wake:
 		case <-timer.C:
 		case <-poll.C:
-			if err := s.finishPending(ctx); err != nil {
-				return err
+			if s.hasPending() {
+				if err := s.finishPending(ctx); err != nil {
+					return err
+				}
+				s.pulse.carry(time.Time{})
 			}
 			if s.defers() && !from.Repeat {
 				if err := s.confirm(ctx); err != nil {

@@ -18,7 +18,7 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 	src, dst := cluster.DB("src"), cluster.DB("dst")
 	src.Run(t, fmt.Sprintf("SELECT format('CREATE TABLE t%%s (id int)', g) FROM generate_series(1, %d) g \\gexec", tables))
 	pipeline := rig.FromPostgres(t, src, cfg{"changelog_sql": cfg{"dsn": dst.DSN(), "views": false}})
-	pipeline.Input["batch"] = cfg{"changes": tables}
+	pipeline.Input["batch"] = cfg{"changes": 2 * tables}
 	pipeline.Input["snapshot"] = false
 	pipeline.Run(t)
 	var logs []string
@@ -26,13 +26,13 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 		logs = append(logs, fmt.Sprint("SELECT id, sequence, xmin FROM history.t", table))
 	}
 	allLogs := " FROM (" + strings.Join(logs, " UNION ALL ") + ") logs"
-	// Each id goes into every table, and so fills one batch. One transaction has them all, so that no batch is cut early.
+	// Each id goes into every table twice, and so fills one batch. One transaction has them all, so that no batch is cut early.
 	write := func(first, last int) {
 		src.Run(t, fmt.Sprintf(`DO $$ BEGIN FOR id IN %d..%d LOOP FOR t IN 1..%d LOOP
-			EXECUTE format('INSERT INTO t%%s VALUES (%%s)', t, id); END LOOP; END LOOP; END $$`, first, last, tables))
+			EXECUTE format('INSERT INTO t%%s VALUES (%%s), (%%s)', t, id, id); END LOOP; END LOOP; END $$`, first, last, tables))
 	}
 	requireLogged := func(last int) {
-		require.Equal(t, []string{fmt.Sprint(last*tables, "|t")}, dst.Rows(t, "SELECT count(*), bool_and(id = sequence)"+allLogs))
+		require.Equal(t, []string{fmt.Sprint(2*last*tables, "|t")}, dst.Rows(t, "SELECT count(*), bool_and(id = (sequence + 1) / 2)"+allLogs))
 	}
 
 	write(1, 12)
@@ -40,7 +40,7 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 	requireLogged(12)
 	require.Less(t, dst.Int(t, "SELECT count(DISTINCT xmin::text)"+allLogs), 12, "commits")
 
-	// The batch at fault is the first of its pair in one of these turns, and the second in the other.
+	// Unless a slow machine shifts the pairs, the batch at fault is the first of one in one turn, and the second in the other.
 	for _, refused := range []int{17, 26} {
 		dst.Run(t, fmt.Sprintf("ALTER TABLE history.t7 ADD CONSTRAINT theirs CHECK (id <> %d)", refused))
 		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
@@ -52,13 +52,15 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 		requireLogged(stored + 8)
 	}
 
-	// A processor's failure ends the run between the two of a pair, again in one of the turns.
-	for _, failing := range []int{33, 42} {
-		pipeline.Processors = []cfg{{"mapping": fmt.Sprintf(`root = if this.after.id == %d { throw("refused") } else { this }`, failing)}}
+	// A batch does not wait for a next one that is stuck in the pipeline.
+	for _, stuck := range []int{33, 42} {
+		hangs := cfg{"check": fmt.Sprint("this.after.id == ", stuck), "processors": []cfg{{"sleep": cfg{"duration": "1h"}}}}
+		pipeline.Processors = []cfg{{"switch": []cfg{hangs}}}
 		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
 		write(stored+1, stored+8)
-		pipeline.Refused(t, "processor")
-		requireLogged(failing - 1)
+		process := pipeline.Follow(t)
+		awaitRows(t, process, dst, "t7", 2*(stuck-1))
+		process.Kill()
 		pipeline.Processors = nil
 		pipeline.Run(t)
 		requireLogged(stored + 8)

@@ -9,8 +9,7 @@ import (
 // manyTables is from where on a window's statements are a large part of its cost, beside its rows.
 const manyTables = 200
 
-// WouldPair implements delivery.Pairer. It is for a log on PostgreSQL, which a longer transaction does not harm,
-// and for a window of rows alone: schema changes take locks, of which the server has only so many.
+// WouldPair implements delivery.Pairer. It is for a log on PostgreSQL, which a longer transaction does not harm.
 func (s *Store) WouldPair(w *delivery.Window) bool {
 	_, appends := s.writer.(AppendingWriter)
 	_, isPostgres := s.database.Dialect.(sqldb.Postgres)
@@ -20,13 +19,13 @@ func (s *Store) WouldPair(w *delivery.Window) bool {
 	tables := map[event.TableName]bool{}
 	var last event.TableName
 	for _, e := range w.Events {
-		if !e.Op.IsRow() {
-			return false
-		}
-		if len(tables) < manyTables && e.TableName != last {
+		if e.TableName != last {
 			last = e.TableName
 			tables[last] = true
 		}
+		if len(tables) == manyTables {
+			return true
+		}
 	}
-	return len(tables) == manyTables
+	return false
 }
