@@ -54,8 +54,7 @@ func (d *departure) end() {
 func (d *departure) letOut(ctx context.Context) {
 	defer d.end()
 	d.cancel()
-	<-d.over
-	if d.err == nil {
+	if d.handedOver() == nil {
 		ctx, cancel := context.WithTimeout(ctx, closeTime)
 		defer cancel()
 		_, _ = d.await(ctx) // Nothing of it is stored, whatever the answer.

@@ -51,8 +51,7 @@ func subscribe(b *testing.B, src, dst rig.PostgresDB, options string) subscripti
 }
 
 func connect(b *testing.B, db rig.PostgresDB) func(sql string) string {
-	conn, err := pgconn.Connect(context.Background(), db.DSN())
-	require.NoError(b, err)
+	conn := dial(b, db)
 	b.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return func(sql string) string {
 		results, err := conn.Exec(context.Background(), sql).ReadAll()
@@ -193,4 +192,11 @@ func BenchmarkMigration(b *testing.B) {
 	pipeline.Run(b)
 	require.Equal(b, 500*rounds(), dst.Int(b, "SELECT count(*) FROM history.change_log_ddl_shop"))
 	f.print(b)
+}
+
+// dial opens a connection, which the caller closes.
+func dial(b *testing.B, db rig.PostgresDB) *pgconn.PgConn {
+	conn, err := pgconn.Connect(b.Context(), db.DSN())
+	require.NoError(b, err)
+	return conn
 }

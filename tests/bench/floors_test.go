@@ -119,8 +119,7 @@ func readyLogs(b *testing.B, dst rig.PostgresDB, tables int) (load func()) {
 		batches, batchSize = 15, 20000 // varve stores such batches in pairs.
 	}
 	ctx := b.Context()
-	conn, err := pgconn.Connect(ctx, dst.DSN())
-	require.NoError(b, err)
+	conn := dial(b, dst)
 	defer func() { _ = conn.Close(ctx) }()
 	rowsOfBatch := make([]bytes.Buffer, batches)
 	for batch := range batches {
@@ -136,8 +135,7 @@ func readyLogs(b *testing.B, dst rig.PostgresDB, tables int) (load func()) {
 // copyIntoEach gives every log the same rows. It waits for the server once in each batch.
 func copyIntoEach(b *testing.B, dst rig.PostgresDB, tables int, rowsOfBatch []bytes.Buffer) {
 	ctx := b.Context()
-	conn, err := pgconn.Connect(ctx, dst.DSN())
-	require.NoError(b, err)
+	conn := dial(b, dst)
 	defer func() { _ = conn.Close(ctx) }()
 	var statements strings.Builder
 	for i := range tables {
@@ -174,11 +172,9 @@ func awaitReady(b *testing.B, wire *pgproto3.Frontend) {
 func relayParts(b *testing.B, src, dst rig.PostgresDB, table string, rows int) {
 	const partRows, partBytes = 10000, 2 << 20
 	ctx := b.Context()
-	source, err := pgconn.Connect(ctx, src.DSN())
-	require.NoError(b, err)
+	source := dial(b, src)
 	defer func() { _ = source.Close(ctx) }()
-	target, err := pgconn.Connect(ctx, dst.DSN())
-	require.NoError(b, err)
+	target := dial(b, dst)
 	defer func() { _ = target.Close(ctx) }()
 
 	parts := make(chan *bytes.Buffer)

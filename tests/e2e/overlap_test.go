@@ -32,9 +32,12 @@ func newSlowSnapshot(t *testing.T) *slowSnapshot {
 	return s
 }
 
-func (s *slowSnapshot) start() {
-	s.process = s.pipeline.Follow(s.T)
+// startSlowSnapshot returns once some parts are stored.
+func startSlowSnapshot(t *testing.T) *slowSnapshot {
+	s := newSlowSnapshot(t)
+	s.process = s.pipeline.Follow(t)
 	s.awaitMore()
+	return s
 }
 
 func (s *slowSnapshot) logged() int { return rig.Count(s.dst, "SELECT count(*) FROM history.t") }
@@ -90,8 +93,7 @@ func TestAPartWhoseCommitFailsIsStoredBeforeTheNext(t *testing.T) {
 	for name, victim := range map[string]string{"its own connection breaks": heldCommit, "the next part's does": waitingPart} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSlowSnapshot(t)
-			s.start()
+			s := startSlowSnapshot(t)
 			release := s.holdACommit(2)
 			s.breakConnection(victim)
 			release()
@@ -105,8 +107,7 @@ func TestAPartWhoseCommitFailsIsStoredBeforeTheNext(t *testing.T) {
 
 func TestAKillBetweenTwoOpenPartsLeavesNoGap(t *testing.T) {
 	t.Parallel()
-	s := newSlowSnapshot(t)
-	s.start()
+	s := startSlowSnapshot(t)
 	release := s.holdACommit(2)
 	// The slot moves at most ten times a second. If it passed what is stored, the next start would find a gap.
 	time.Sleep(500 * time.Millisecond)
@@ -118,8 +119,7 @@ func TestAKillBetweenTwoOpenPartsLeavesNoGap(t *testing.T) {
 
 func TestASnapshotStopsIfAnotherProcessTakesItsPosition(t *testing.T) {
 	t.Parallel()
-	s := newSlowSnapshot(t)
-	s.start()
+	s := startSlowSnapshot(t)
 	// As `varve remove` does, this gives the last batch another token.
 	s.dst.Run(t, "UPDATE history.change_log_position SET token = 'theirs', checkpoint = replace(checkpoint, token, 'theirs')")
 	require.NotContains(t, s.process.Fails(t, "another process is writing"), "has lost batches")
@@ -127,8 +127,7 @@ func TestASnapshotStopsIfAnotherProcessTakesItsPosition(t *testing.T) {
 
 func TestAStopAmidAHeldCommitLosesNothing(t *testing.T) {
 	t.Parallel()
-	s := newSlowSnapshot(t)
-	s.start()
+	s := startSlowSnapshot(t)
 	release := s.holdACommit(2)
 	s.process.Signal(syscall.SIGTERM)
 	release()
@@ -138,8 +137,7 @@ func TestAStopAmidAHeldCommitLosesNothing(t *testing.T) {
 
 func TestATriggerOnALogSeesAllEarlierPartsOfASnapshot(t *testing.T) {
 	t.Parallel()
-	s := newSlowSnapshot(t)
-	s.start()
+	s := startSlowSnapshot(t)
 	s.dst.Run(t, `CREATE TABLE public.seen (sequence bigint, follows bool);
 		CREATE FUNCTION public.look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			INSERT INTO public.seen VALUES (NEW.sequence, EXISTS (SELECT FROM history.t WHERE sequence = NEW.sequence - 1)); RETURN NULL;
