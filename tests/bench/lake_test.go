@@ -14,9 +14,15 @@ import (
 	"github.com/varve-cdc/varve/tests/internal/rig"
 )
 
+// With the default interval, the one commit comes after the backlog.
+func BenchmarkLake(b *testing.B) { benchmarkLakes(b, bulk(1), "1m") }
+
+// Here large files are written while the backlog is still being read, which takes the most memory.
+func BenchmarkLakeUnderLoad(b *testing.B) { benchmarkLakes(b, bulk(4), "4s") }
+
 // All three drain the same backlog with the same binary, and take turns to go first. The lake on a server is reached without a gate.
-func BenchmarkLake(b *testing.B) {
-	d, load := newBed(b), bulk(1)
+func benchmarkLakes(b *testing.B, load backlog, commitInterval string) {
+	d := newBed(b)
 	var f figures
 	for round := range rounds() {
 		src, dst := d.reset(b)
@@ -25,7 +31,7 @@ func BenchmarkLake(b *testing.B) {
 		pipelines := []*rig.Pipeline{nil, nil, named(b, src, dst, "plain", "changelog_sql")}
 		for i, lake := range lakes {
 			lake.Fields = lake.Direct
-			delete(lake.Fields, "commit_interval")
+			lake.Fields["commit_interval"] = commitInterval
 			pipelines[i] = lake.From(b, src)
 			pipelines[i].Input["name"] = fmt.Sprint("lake", i)
 		}

@@ -47,7 +47,11 @@ func (l *Lake) tableOf(name string, loaded *table.Table) *Table {
 }
 
 func (l *Lake) tableWith(name string, loaded *table.Table, metadata table.Metadata, c committer) *Table {
-	files := func(ctx context.Context) (icebergio.IO, error) { return loaded.FS(l.withStore(ctx)) }
+	files := func(ctx context.Context) (icebergio.IO, error) {
+		ctx = l.withStore(ctx)
+		store, err := loaded.FS(ctx)
+		return withLeanUploads(ctx, store), err
+	}
 	return &Table{Name: name, lake: l, table: table.New(loaded.Identifier(), metadata, loaded.MetadataLocation(), files, c)}
 }
 

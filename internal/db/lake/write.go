@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	batchRows  = 8192
+	batchRows  = 2048
 	batchBytes = 4 << 20
 	// Each partition that is being written takes memory. So only openDays are, and only while they have less than batchBytes.
 	openDays = 4

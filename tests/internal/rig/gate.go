@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -21,6 +22,8 @@ type Gate struct {
 	Before, After atomic.Pointer[func(*http.Request)]
 	// Status, unless zero, is the answer to every request, with a page of HTML as a proxy's.
 	Status atomic.Int32
+	// IsBusy, if set, picks the requests to the store that are answered with 503.
+	IsBusy atomic.Pointer[func(*http.Request) bool]
 	down   atomic.Bool
 }
 
@@ -68,6 +71,11 @@ func (g *Gate) before(t testing.TB, server string, isCatalog bool) string {
 		if status := int(g.Status.Load()); status != 0 && isCatalog {
 			w.WriteHeader(status)
 			_, _ = w.Write([]byte("<html>Sorry</html>"))
+			return
+		}
+		if isBusy := g.IsBusy.Load(); isBusy != nil && !isCatalog && (*isBusy)(r) {
+			_, _ = io.Copy(io.Discard, r.Body) // The client would otherwise see a broken connection.
+			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
 		if isChange(r) {

@@ -1,0 +1,46 @@
+package lake
+
+import (
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/klauspost/compress/zstd"
+)
+
+// pageSize is the usual size of a Parquet page. Each is compressed by itself, so a longer window would find nothing more.
+const pageSize = 1 << 20
+
+type fullCodec interface {
+	compress.ErrorCodec
+	compress.StreamingCodec
+}
+
+// leanZstd is Arrow's codec, with a window of one page at the default level.
+// Arrow's own encoders take 16 MiB each for theirs, and it makes one for every core that meets a page.
+type leanZstd struct {
+	fullCodec
+	encoder *zstd.Encoder
+}
+
+func (z leanZstd) EncodeLevel(dst, src []byte, level int) []byte {
+	if level != compress.DefaultCompressionLevel {
+		return z.fullCodec.EncodeLevel(dst, src, level)
+	}
+	return z.encoder.EncodeAll(src, dst[:0])
+}
+
+// Arrow has one codec of each kind for the whole process, and Iceberg's writer cannot be given another.
+func init() {
+	usual, err := compress.GetCodec(compress.Codecs.Zstd)
+	if err != nil {
+		panic(err)
+	}
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithWindowSize(pageSize),
+		zstd.WithEncoderConcurrency(1),
+		zstd.WithZeroFrames(true),
+		zstd.WithAllLitEntropyCompression(true),
+	)
+	if err != nil {
+		panic(err)
+	}
+	compress.RegisterCodec(compress.Codecs.Zstd, leanZstd{usual.(fullCodec), encoder})
+}
