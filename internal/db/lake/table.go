@@ -17,6 +17,8 @@ var defaults = iceberg.Properties{
 	table.ParquetCompressionKey:               "zstd",
 	table.ParquetPageVersionKey:               "1", // Not every engine reads the second.
 	table.ParquetRowGroupLimitKey:             "131072",
+	table.ParquetPageSizeBytesKey:             "262144", // Each column holds a page and a dictionary in memory.
+	table.ParquetDictSizeBytesKey:             "524288",
 	table.ParquetRowGroupSizeBytesKey:         "16777216",
 	table.ManifestMergeEnabledKey:             "true",
 	table.ManifestMinMergeCountKey:            "20",

@@ -88,7 +88,11 @@ func (t *Table) batchesOf(schema *arrow.Schema, rows Rows) iter.Seq2[batch, erro
 				rowDay = row[timeAt].Int() / microsecondsPerDay
 			}
 			if count > 0 && (rowDay != day || count == batchRows || size >= batchBytes) {
-				if !yield(batch{builder.NewRecordBatch(), day, size}, nil) {
+				full := builder.NewRecordBatch()
+				if count == batchRows && size < batchBytes {
+					reserveLike(builder, full)
+				}
+				if !yield(batch{full, day, size}, nil) {
 					return errEnough
 				}
 				count, size = 0, 0
@@ -107,6 +111,18 @@ func (t *Table) batchesOf(schema *arrow.Schema, rows Rows) iter.Seq2[batch, erro
 			yield(batch{}, err)
 		case count > 0:
 			yield(batch{builder.NewRecordBatch(), day, size}, nil)
+		}
+	}
+}
+
+// reserveLike makes room for a batch like the last. Growing to that step by step would leave as much again as garbage.
+func reserveLike(builder *array.RecordBuilder, last arrow.RecordBatch) {
+	builder.Reserve(int(last.NumRows()))
+	for i, column := range last.Columns() {
+		texts, isText := column.(array.BinaryLike)
+		next, canReserve := builder.Field(i).(interface{ ReserveData(bytes int) })
+		if isText && canReserve {
+			next.ReserveData(len(texts.ValueBytes()))
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// pageSize is the usual size of a Parquet page. Each is compressed by itself, so a longer window would find nothing more.
+// pageSize is Iceberg's default for a Parquet page. Each is compressed by itself, so a longer window would find nothing more.
 const pageSize = 1 << 20
 
 type fullCodec interface {
