@@ -16,6 +16,7 @@ import (
 	"github.com/varve-cdc/varve/internal/cli/ballast"
 	"github.com/varve-cdc/varve/internal/cli/commands"
 	"github.com/varve-cdc/varve/internal/cli/config"
+	"github.com/varve-cdc/varve/internal/cli/headroom"
 	_ "github.com/varve-cdc/varve/plugins"
 )
 
@@ -24,6 +25,7 @@ var version, built = "dev", "unknown"
 
 func main() {
 	defer runtime.KeepAlive(ballast.Weight)
+	headroom.Limit()
 	if info, ok := debug.ReadBuildInfo(); ok && version == "dev" && info.Main.Version != "(devel)" {
 		version = info.Main.Version // `go install` records it.
 	}
