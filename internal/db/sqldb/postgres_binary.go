@@ -3,9 +3,6 @@ package sqldb
 import (
 	"context"
 	"encoding/binary"
-	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/varve-cdc/varve/internal/db/pgtext"
 	"github.com/varve-cdc/varve/internal/db/sqlshape"
@@ -15,8 +12,12 @@ import (
 // COPY's binary format spares the server a quarter of its work. It is used for many rows
 // of common types, up to the first value that is spelt in an unusual way. The rest go as text.
 
-// minBinaryRows is from where on that is worth a round trip.
-const minBinaryRows = 2000
+const (
+	// minBinaryRows is from where on that is worth a round trip. It counts the rows of all tables.
+	minBinaryRows = 2000
+	// minBinaryRowsOfTable is from where on it saves more than to look a table's columns up costs.
+	minBinaryRowsOfTable = 8
+)
 
 // These are whole CopyData messages.
 const (
@@ -24,39 +25,34 @@ const (
 	binaryTrailer = "d\x00\x00\x00\x06\xff\xff"
 )
 
-// choosePackers asks the server for the columns' types, which its lock then keeps until the commit.
+// choosePackers goes by the types that the server has.
 // Our record will not do: if someone has made a bigint a float, its bytes would be stored as one.
-func (c *postgresConn) choosePackers(ctx context.Context, copies []*copying) (failed int, err error) {
-	var large []*copying
-	var sql strings.Builder
+func (c *postgresConn) choosePackers(ctx context.Context, copies []*copying) error {
+	var chosen []*copying
+	var tables []string
+	rows := 0
 	for _, in := range copies {
-		if in.Rows.Count >= minBinaryRows && len(in.Columns) > 0 && !in.IsWatched {
-			large = append(large, in)
-			// This is COPY's own lock. Waiting for it with a weaker one in hand could deadlock with a migration.
-			sql.WriteString("LOCK " + c.Name(in.Table) + " IN ROW EXCLUSIVE MODE;")
-			sql.WriteString("SELECT " + QuoteAll(c, Names(in.Columns)) + " FROM " + c.Name(in.Table) + " LIMIT 0;")
+		if in.Rows.Count >= minBinaryRowsOfTable && len(in.Columns) > 0 && !in.IsWatched {
+			chosen = append(chosen, in)
+			tables = append(tables, c.Name(in.Table))
+			rows += in.Rows.Count
 		}
 	}
-	if large == nil {
-		return 0, nil
+	if rows < minBinaryRows {
+		return nil
 	}
-	results := c.pg.Exec(ctx, c.takeBegin()+sql.String())
-	described := 0
-	for results.NextResult() {
-		result := results.ResultReader()
-		if fields := result.FieldDescriptions(); len(fields) > 0 {
-			large[described].packers = packersFor(large[described].Columns, fields)
-			described++
-		}
-		_, _ = result.Close() // An error comes again below.
+	types, err := c.lockTypes(ctx, tables)
+	for i := range types {
+		chosen[i].packers = packersFor(chosen[i].Columns, types[i])
 	}
-	return large[min(described, len(large)-1)].index, results.Close()
+	return err
 }
 
-func packersFor(columns []sqlshape.Column, fields []pgconn.FieldDescription) []pgtext.Packer {
+// packersFor returns nil unless every column has one.
+func packersFor(columns []sqlshape.Column, types typesOfColumns) []pgtext.Packer {
 	packers := make([]pgtext.Packer, len(columns))
 	for i := range columns {
-		packers[i] = pgtext.PackerFor(&columns[i].Type, fields[i].DataTypeOID)
+		packers[i] = pgtext.PackerFor(&columns[i].Type, types[columns[i].Name])
 		if packers[i] == nil {
 			return nil
 		}

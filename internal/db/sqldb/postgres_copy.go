@@ -37,7 +37,7 @@ func (c *postgresConn) Load(ctx context.Context, table string, columns []sqlshap
 
 func (c *postgresConn) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
 	copies := copiesOf(all)
-	failed, err = c.choosePackers(ctx, copies)
+	err = c.choosePackers(ctx, copies)
 	for err == nil && len(copies) > 0 {
 		failed, err = c.copyAll(ctx, copies, "")
 		copies = restAsText(copies)
