@@ -67,8 +67,10 @@ func (c catalog) describe(ctx context.Context, oids ...oid) (described []*relati
 }
 
 func (c catalog) describeFree(ctx context.Context, oids []oid) ([]*relation, error) {
+	// The planner takes some catalogs for small, and would read all of one for each table.
+	const settings = "SET LOCAL lock_timeout = '100ms'; SET LOCAL enable_seqscan = off; "
 	// A default may have no UTF-8 form, so the description comes as the server's own bytes.
-	rows, err := c.Rows(ctx, "SET LOCAL lock_timeout = '100ms'; SELECT encode(convert_to(d::text, current_setting('server_encoding')), 'hex') FROM ("+
+	rows, err := c.Rows(ctx, settings+"SELECT encode(convert_to(d::text, current_setting('server_encoding')), 'hex') FROM ("+
 		render("tables", c.scope().With(oidArray(oids)))+") described(d)")
 	if pgclient.HasCode(err, "XX000", "42P01") {
 		return nil, fault.Transient(fmt.Errorf("a table changed while it was being described: %w", err))

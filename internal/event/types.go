@@ -1,7 +1,6 @@
 package event
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,15 +56,6 @@ type Type struct {
 	// Native is the built-in type of Dialect that this is, if there is one.
 	Dialect string `json:"dialect,omitempty"`
 	Native  string `json:"native,omitempty"`
-}
-
-// UnmarshalJSON also takes a bare kind, which is easier to write by hand.
-func (t *Type) UnmarshalJSON(text []byte) error {
-	if len(text) > 0 && text[0] == '"' {
-		return json.Unmarshal(text, &t.Kind)
-	}
-	type fields Type
-	return json.Unmarshal(text, (*fields)(t))
 }
 
 func (t Type) check() error {
