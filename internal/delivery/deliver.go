@@ -136,27 +136,21 @@ func (s *session) carry(ctx context.Context, t *trip) error {
 	}
 }
 
-// count tells the metrics what is stored, and keeps a pending window for the next call. With a backlog, it does not wait for the metrics.
-func (s *session) count(taken []Parcel, hasBacklog bool) {
-	stored := s.uncounted
-	s.uncounted = nil
+// count tells the metrics of a window that every keeper has taken.
+func (s *session) count(parcels []Parcel, hasBacklog bool) {
 	switch {
 	case s.hasPending():
-		s.uncounted = taken
-		if stored == nil {
-			return
-		}
-	case stored == nil:
-		stored = taken
+		// It is counted once it is stored.
+	case hasBacklog:
+		s.countLater(parcels)
 	default:
-		stored = slices.Concat(stored, taken)
+		s.Metrics.Stored(parcels)
 	}
-	s.counting.Wait()
-	if hasBacklog {
-		s.counting.Go(func() { s.Metrics.Stored(stored) })
-	} else {
-		s.Metrics.Stored(stored)
-	}
+}
+
+// countLater does not keep the next window waiting.
+func (s *session) countLater(parcels []Parcel) {
+	s.counting.Go(func() { s.Metrics.Stored(parcels) })
 }
 
 // store takes each keeper off the trip once it has the window.
@@ -175,7 +169,7 @@ func (s *session) store(ctx context.Context, t *trip, l *load, arrived map[*Outp
 	}
 	for _, w := range windows {
 		k := t.keepers[0]
-		isPending := t.mayOverlap && k.overlap(ctx, w) || t.mayHoldBack && k.holdBack(w)
+		isPending := t.mayOverlap && k.overlap(ctx, w, l.parcels) || t.mayHoldBack && k.holdBack(w, l.parcels)
 		if !isPending {
 			if err := k.commitAside(ctx, w, l.aside[k]); err != nil {
 				return blame(err, k, arrived[k.output])

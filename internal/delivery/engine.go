@@ -58,6 +58,7 @@ type Metrics interface {
 	ShowProgress(p Progress)
 	// ShowSetAside says whether any output skips the table.
 	ShowSetAside(table event.TableName, isAside bool)
+	// Stored may be called for several windows at once.
 	Stored(parcels []Parcel)
 	// ShowHealth is told once a second, and of each change.
 	ShowHealth(r Report)

@@ -26,7 +26,7 @@ func (s *session) mayOverlap(d *draft, end Checkpoint) bool {
 }
 
 // overlap reports whether the window's commit is on its way. If not, it is yet to be made.
-func (k *keeper) overlap(ctx context.Context, w Window) bool {
+func (k *keeper) overlap(ctx context.Context, w Window, parcels []Parcel) bool {
 	w = k.next(w, k.held.Aside)
 	overlapper, canOverlap := k.store.(Overlapper)
 	if !canOverlap || k.needsLoad || k.holdsBack() || k.goesOneByOne() || !overlapper.CanOverlap(&w) {
@@ -44,7 +44,8 @@ func (k *keeper) overlap(ctx context.Context, w Window) bool {
 		k.goOneByOne(ctx, err)
 		return false
 	}
-	k.setPending(w, outcome)
+	k.notePendingStored() // Overlap has waited for it.
+	k.setPending(w, parcels, outcome)
 	k.session.noteAnswer(k.place)
 	return true
 }

@@ -32,13 +32,13 @@ func hasRowsAlone(w Window) bool {
 }
 
 // holdBack reports whether the window now waits for the next.
-func (k *keeper) holdBack(w Window) bool {
+func (k *keeper) holdBack(w Window, parcels []Parcel) bool {
 	pairer, pairs := k.store.(Pairer)
 	isFree := k.pending == nil && !k.goesOneByOne() && isStreamed(k.held.Checkpoint)
 	if !pairs || !isFree || !pairer.WouldPair(&w) || !hasRowsAlone(w) {
 		return false
 	}
-	k.setPending(k.next(w, k.held.Aside), nil)
+	k.setPending(k.next(w, k.held.Aside), parcels, nil)
 	return true
 }
 
@@ -65,6 +65,6 @@ func (k *keeper) writePair(ctx context.Context, second Window) (isStored bool, e
 			return false, nil
 		}
 	}
-	k.pending = nil
+	k.notePendingStored()
 	return true, nil
 }

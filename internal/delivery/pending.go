@@ -9,6 +9,8 @@ import (
 // pendingWindow is one that the keeper counts as held, though it may not be stored yet. The source does not hear of it.
 type pendingWindow struct {
 	window Window
+	// parcels are what it was made of, for the metrics once it is stored.
+	parcels []Parcel
 	// outcome is that of an overlapped commit. It is nil if the window is held back for a pair.
 	outcome Outcome
 	// before is the checkpoint that is known to be stored.
@@ -20,9 +22,17 @@ type pendingWindow struct {
 // mayLeavePending is false beside other targets, which commit in a fixed order and differ by one window at most.
 func (s *session) mayLeavePending() bool { return len(s.keepers) == 1 && s.mayGiveHeadStart() }
 
-func (k *keeper) setPending(w Window, outcome Outcome) {
-	k.pending = &pendingWindow{window: w, outcome: outcome, before: k.held.Checkpoint}
+func (k *keeper) setPending(w Window, parcels []Parcel, outcome Outcome) {
+	k.pending = &pendingWindow{window: w, parcels: parcels, outcome: outcome, before: k.held.Checkpoint}
 	k.held.Checkpoint = w.End
+}
+
+// notePendingStored follows the commit of the pending window, if there was one.
+func (k *keeper) notePendingStored() {
+	if k.pending != nil {
+		k.session.countLater(k.pending.parcels)
+		k.pending = nil
+	}
 }
 
 // surelyHeld is the last checkpoint whose commit has succeeded.
@@ -55,7 +65,7 @@ func (k *keeper) finishPending(ctx context.Context) error {
 	if outcome := k.pending.outcome; outcome != nil {
 		failure := outcome(ctx)
 		if failure == nil {
-			k.pending = nil
+			k.notePendingStored()
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -65,7 +75,7 @@ func (k *keeper) finishPending(ctx context.Context) error {
 	}
 	err := k.write(ctx, &k.pending.window)
 	if err == nil {
-		k.pending = nil
+		k.notePendingStored()
 		return nil
 	}
 	k.needsLoad = true
@@ -95,8 +105,19 @@ func (s *session) finishPending(ctx context.Context) error {
 	if err := s.keepers[0].finishPending(ctx); err != nil {
 		return err
 	}
-	s.count(nil, false)
 	return s.confirm(ctx)
+}
+
+// finishPendingWhileIdle is for when no other window is on its way.
+func (s *session) finishPendingWhileIdle(ctx context.Context) error {
+	if !s.hasPending() {
+		return nil
+	}
+	if err := s.finishPending(ctx); err != nil {
+		return err
+	}
+	s.pulse.carry(time.Time{})
+	return nil
 }
 
 // finishPendingIfSlow keeps a window from waiting for a next one that is stuck in the pipeline.
@@ -118,5 +139,5 @@ func (s *session) pendingSince() time.Time {
 	if !s.hasPending() || !s.keepers[0].holdsBack() {
 		return time.Time{} // An overlapped window is a snapshot's, which has no changes that wait.
 	}
-	return firstCommitTime(s.uncounted)
+	return firstCommitTime(s.keepers[0].pending.parcels)
 }

@@ -44,9 +44,7 @@ type session struct {
 	usedOwnStore bool
 	// shownAside holds the tables that the metrics and the log have shown as set aside.
 	shownAside map[event.TableName]bool
-	// uncounted is what the metrics have yet to hear of, since it is pending.
-	uncounted []Parcel
-	// counting waits for the metrics to have the last window.
+	// counting waits for the metrics to have every stored window.
 	counting sync.WaitGroup
 }
 
@@ -76,9 +74,6 @@ func (s *session) run(ctx context.Context, open Opener) (err error) {
 func (s *session) close(ctx context.Context, cause error) {
 	for _, k := range s.keepers {
 		k.leavePending(ctx)
-	}
-	if s.uncounted != nil && !s.hasPending() {
-		s.count(nil, false)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTime)
 	defer cancel()
@@ -234,11 +229,8 @@ func (s *session) pump(ctx context.Context, feed *Feed, from Resume, deliver fun
 		case <-feed.wake:
 		case <-timer.C:
 		case <-poll.C:
-			if s.hasPending() {
-				if err := s.finishPending(ctx); err != nil {
-					return err
-				}
-				s.pulse.carry(time.Time{})
+			if err := s.finishPendingWhileIdle(ctx); err != nil {
+				return err
 			}
 			if s.defers() && !from.Repeat {
 				if err := s.confirm(ctx); err != nil {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -58,11 +59,32 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 		pipeline.Processors = []cfg{{"switch": []cfg{hangs}}}
 		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
 		write(stored+1, stored+8)
+		metrics := pipeline.ServeMetrics(t)
 		process := pipeline.Follow(t)
 		awaitRows(t, process, dst, "t7", 2*(stuck-1))
+		awaitCounted(t, process, metrics, "t7", 2*(stuck-1-stored))
 		process.Kill()
 		pipeline.Processors = nil
 		pipeline.Run(t)
 		requireLogged(stored + 8)
 	}
+}
+
+func TestASnapshotWhoseCommitsOverlapIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	cluster := rig.SharedPostgres(t)
+	src, dst := cluster.DB("src"), cluster.DB("dst")
+	src.Run(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 5000)")
+	pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
+	pipeline.Input["batch"] = cfg{"changes": 500}
+	metrics := pipeline.ServeMetrics(t)
+	process := pipeline.Follow(t)
+	awaitRows(t, process, dst, "t", 5000)
+	awaitCounted(t, process, metrics, "t", 5000)
+	process.Stop(t)
+}
+
+func awaitCounted(t *testing.T, process *rig.Process, metrics func() string, table string, inserts int) {
+	counted := regexp.MustCompile(fmt.Sprintf(`(?m)^varve_changes_total\{.*op="insert".*table="public.%s"\} %d$`, table, inserts))
+	process.Until(t, "the metrics count what is stored", func() bool { return counted.MatchString(metrics()) })
 }
