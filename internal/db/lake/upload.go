@@ -2,6 +2,7 @@ package lake
 
 import (
 	"context"
+	"time"
 
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/io/gocloud/blobfs"
@@ -32,7 +33,7 @@ func withLeanUploads(ctx context.Context, store icebergio.IO) icebergio.IO {
 }
 
 func (b leanBucket) Create(name string) (icebergio.FileWriter, error) {
-	lean := transfermanager.New(b.client, func(o *transfermanager.Options) {
+	lean := transfermanager.New(quietlyAborting{b.client}, func(o *transfermanager.Options) {
 		o.PartSizeBytes = partSize
 		o.MultipartUploadThreshold = partSize
 		o.Concurrency = 1
@@ -47,4 +48,19 @@ func (b leanBucket) Create(name string) (icebergio.FileWriter, error) {
 	}
 	const overwrites = true
 	return b.NewWriter(b.ctx, name, overwrites, &blob.WriterOptions{BeforeWrite: replaceUploader})
+}
+
+// quietlyAborting keeps the cause of a failed upload. The uploader would
+// replace a timeout with the failure to abort, which does not show as an outage.
+type quietlyAborting struct{ *awss3.Client }
+
+// AbortMultipartUpload also works for an upload that was cancelled.
+func (c quietlyAborting) AbortMultipartUpload(
+	ctx context.Context, upload *awss3.AbortMultipartUploadInput, options ...func(*awss3.Options),
+) (*awss3.AbortMultipartUploadOutput, error) {
+	const abortTime = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTime)
+	defer cancel()
+	_, _ = c.Client.AbortMultipartUpload(ctx, upload, options...) // At worst, parts are left for the bucket's rules.
+	return &awss3.AbortMultipartUploadOutput{}, nil
 }

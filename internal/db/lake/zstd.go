@@ -5,15 +5,15 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// pageSize is Iceberg's default for a Parquet page. Each is compressed by itself, so a longer window would find nothing more.
-const pageSize = 1 << 20
+// windowSize holds a Parquet page of Iceberg's default size. Each is compressed by itself, so a longer window would find nothing more.
+const windowSize = 1 << 20
 
 type fullCodec interface {
 	compress.ErrorCodec
 	compress.StreamingCodec
 }
 
-// leanZstd is Arrow's codec, with a window of one page at the default level.
+// leanZstd is Arrow's codec, with a short window at the default level.
 // Arrow's own encoders take 16 MiB each for theirs, and it makes one for every core that meets a page.
 type leanZstd struct {
 	fullCodec
@@ -34,7 +34,7 @@ func init() {
 		panic(err)
 	}
 	encoder, err := zstd.NewWriter(nil,
-		zstd.WithWindowSize(pageSize),
+		zstd.WithWindowSize(windowSize),
 		zstd.WithEncoderConcurrency(1),
 		zstd.WithZeroFrames(true),
 		zstd.WithAllLitEntropyCompression(true),
