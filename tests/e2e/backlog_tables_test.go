@@ -74,3 +74,27 @@ func TestTheLogThatALargeBatchCannotLockIsNamed(t *testing.T) {
 		require.Equal(t, 300, dst.Int(t, fmt.Sprint("SELECT count(*) FROM history.t", i)))
 	}
 }
+
+// The rows after an unusual value take a second statement.
+func TestATriggerOnTheCommitTimesFindsAllRowsOfALargeBatch(t *testing.T) {
+	t.Parallel()
+	src, dst, pipeline := logSmallTables(t)
+	dst.Run(t, `CREATE TABLE public.seen (count bigint);
+		CREATE FUNCTION public.look() RETURNS trigger LANGUAGE plpgsql AS $$
+			BEGIN INSERT INTO public.seen SELECT count(*) FROM history.t7; RETURN NULL; END $$;
+		CREATE TRIGGER look AFTER INSERT ON history.change_log_txid_to_commit_timestamp FOR EACH ROW EXECUTE FUNCTION public.look();`)
+	src.Run(t, `BEGIN; INSERT INTO t7 VALUES (-1, 0, 'NaN', 'infinity');`+fillSmallTables(1))
+	pipeline.Run(t)
+	require.Equal(t, []string{"151"}, dst.Rows(t, "SELECT count FROM seen"))
+}
+
+func TestALargeBatchDoesNotWaitForAnArchiveBelowALog(t *testing.T) {
+	t.Parallel()
+	src, dst, pipeline := logSmallTables(t)
+	dst.Run(t, "CREATE TABLE public.archive () INHERITS (history.t7)")
+	upkeep := rig.Connect(t, dst)
+	upkeep.Run(t, "BEGIN; CREATE INDEX ON public.archive (id)")
+	src.Run(t, fillSmallTables(1))
+	pipeline.Run(t)
+	require.Equal(t, 150, dst.Int(t, "SELECT count(*) FROM ONLY history.t7"))
+}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -85,6 +86,7 @@ func TestASnapshotWhoseCommitsOverlapIsCountedOnce(t *testing.T) {
 }
 
 func awaitCounted(t *testing.T, process *rig.Process, metrics func() string, table string, inserts int) {
-	counted := regexp.MustCompile(fmt.Sprintf(`(?m)^varve_changes_total\{.*op="insert".*table="public.%s"\} %d$`, table, inserts))
-	process.Until(t, "the metrics count what is stored", func() bool { return counted.MatchString(metrics()) })
+	line := regexp.MustCompile(fmt.Sprintf(`(?m)^varve_changes_total\{.*op="insert".*table="public.%s"\} %d$`, table, inserts))
+	process.Until(t, "the metrics count what is stored", func() bool { return line.MatchString(metrics()) })
+	require.Never(t, func() bool { return !line.MatchString(metrics()) }, 300*time.Millisecond, 50*time.Millisecond, "more were counted")
 }

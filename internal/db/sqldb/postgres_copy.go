@@ -119,12 +119,14 @@ func (c *postgresConn) awaitCopies(ctx context.Context, count int) (done int, er
 
 // writeCopies writes what buffer holds, and then each table's CopyData and CopyDone messages.
 func writeCopies(socket io.Writer, buffer []byte, copies []*copying) error {
+	someAreLeft := false
 	for _, in := range copies {
 		values := make([]event.Value, len(in.Columns))
 		if in.packers != nil {
 			buffer = append(buffer, binaryHeader...)
 		}
-		for goesOn := in.sent < in.Rows.Count; goesOn; {
+		waitsForTheRest := in.ComesLast && someAreLeft
+		for goesOn := in.sent < in.Rows.Count && !waitsForTheRest; goesOn; {
 			buffer, goesOn = in.appendChunk(buffer, values)
 			if len(buffer) >= copyChunk {
 				if _, err := socket.Write(buffer); err != nil {
@@ -137,6 +139,7 @@ func writeCopies(socket io.Writer, buffer []byte, copies []*copying) error {
 			buffer = append(buffer, binaryTrailer...)
 		}
 		buffer = append(buffer, 'c', 0, 0, 0, 4)
+		someAreLeft = someAreLeft || in.sent < in.Rows.Count
 	}
 	_, err := socket.Write(buffer)
 	return err

@@ -27,6 +27,10 @@ func (c *postgresConn) lockTypes(ctx context.Context, tables []string) ([]typesO
 	if failure == nil {
 		return types, nil
 	}
+	const cancelled = "57014"
+	if pgclient.HasCode(pgclient.Explain(failure), cancelled) {
+		return nil, failure
+	}
 	if c.pg.Run(ctx, "ROLLBACK TO types; RELEASE types") != nil {
 		return nil, failure // It has taken the connection with it.
 	}
@@ -39,7 +43,7 @@ func lockTypesSQL(tables []string) string {
 	for i, table := range tables {
 		literals[i] = pgclient.Literal(table)
 	}
-	return "SAVEPOINT types; LOCK " + strings.Join(tables, ", ") + ` IN ROW EXCLUSIVE MODE;
+	return "SAVEPOINT types; LOCK ONLY " + strings.Join(tables, ", ONLY ") + ` IN ROW EXCLUSIVE MODE;
 		SELECT place - 1, attname, atttypid
 		FROM unnest(ARRAY[` + strings.Join(literals, ", ") + `]::regclass[]) WITH ORDINALITY t(id, place),
 		LATERAL (SELECT attname, atttypid FROM pg_attribute WHERE attrelid = t.id AND attnum > 0 AND NOT attisdropped OFFSET 0) a;

@@ -73,6 +73,8 @@ type Insertion struct {
 	Rows    Rows
 	// IsWatched means that a foreign key or a trigger would notice if a statement ended early.
 	IsWatched bool
+	// ComesLast means that its rows follow all rows of the insertions before it. Otherwise only each table's own keep their order.
+	ComesLast bool
 }
 
 // Update sets columns in the rows of a table that have a key.

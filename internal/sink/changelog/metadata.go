@@ -181,7 +181,8 @@ func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
 			return nil, err
 		}
 	}
-	return []sqldb.Insertion{{Table: t.Name, Columns: t.Columns, Rows: rows}}, nil
+	// A user's trigger on this table may look for the transaction's rows.
+	return []sqldb.Insertion{{Table: t.Name, Columns: t.Columns, Rows: rows, ComesLast: true}}, nil
 }
 
 func (w *Writer) unmapAfter(ctx context.Context, id int64) error {
