@@ -57,7 +57,8 @@ func (c Contents) Rows(ctx context.Context, columns []Column, within *Range) Row
 			names = append(names, column.Name)
 		}
 		tasks := c.tasks
-		options := []table.ScanOption{table.WithArrowBatchSize(batchRows), table.WithMaxConcurrency(1)}
+		const rowsAtOnce = 8192
+		options := []table.ScanOption{table.WithArrowBatchSize(rowsAtOnce), table.WithMaxConcurrency(1)}
 		if within != nil {
 			tasks = slices.DeleteFunc(slices.Clone(tasks), within.excludes)
 			bounded := iceberg.Reference(within.Column.Name)
