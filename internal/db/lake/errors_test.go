@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,15 +14,20 @@ import (
 	"github.com/varve-cdc/varve/internal/fault"
 )
 
-func TestAStoreThatBreaksOffWhileAFileIsOpenedIsWaitedFor(t *testing.T) {
+// mockStore is the bucket "warehouse", on a server that answers with handler. No request is tried twice.
+func mockStore(ctx context.Context, t *testing.T, handler http.HandlerFunc) icebergio.IO {
 	t.Setenv("AWS_MAX_ATTEMPTS", "1")
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
-	defer server.Close()
-	const file = "s3://warehouse/t/metadata/manifest.avro"
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
 	properties := map[string]string{"s3.endpoint": server.URL, "s3.region": "us-east-1", "s3.access-key-id": "key", "s3.secret-access-key": "secret"}
-	store, err := icebergio.LoadFS(t.Context(), properties, file)
+	store, err := icebergio.LoadFS(ctx, properties, "s3://warehouse/t")
 	require.NoError(t, err)
-	_, err = store.Open(file)
+	return store
+}
+
+func TestAStoreThatBreaksOffWhileAFileIsOpenedIsWaitedFor(t *testing.T) {
+	store := mockStore(t.Context(), t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	_, err := store.Open("s3://warehouse/t/metadata/manifest.avro")
 	err = new(Lake).explain(err)
 	require.True(t, fault.IsTransient(err), "%v", err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,9 +17,8 @@ import (
 // failingUpload writes a large file to a store that starts the upload, but calls onPart
 // and falls silent at its first part, and refuses to abort it.
 func failingUpload(ctx context.Context, t *testing.T, onPart func()) (aborts int32, err error) {
-	t.Setenv("AWS_MAX_ATTEMPTS", "1")
 	var abortsAsked atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	store := mockStore(ctx, t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		switch r.Method {
 		case http.MethodPost:
@@ -32,14 +30,9 @@ func failingUpload(ctx context.Context, t *testing.T, onPart func()) (aborts int
 			onPart()
 			<-r.Context().Done()
 		}
-	}))
-	defer server.Close()
+	})
 
-	const name = "s3://warehouse/t/data/1.parquet"
-	properties := map[string]string{"s3.endpoint": server.URL, "s3.region": "us-east-1", "s3.access-key-id": "key", "s3.secret-access-key": "secret"}
-	store, err := icebergio.LoadFS(ctx, properties, name)
-	require.NoError(t, err)
-	file, err := withLeanUploads(ctx, store).(icebergio.WriteFileIO).Create(name)
+	file, err := withLeanUploads(ctx, store).(icebergio.WriteFileIO).Create("s3://warehouse/t/data/1.parquet")
 	require.NoError(t, err)
 	_, _ = file.Write(make([]byte, partSize+1)) // Close repeats a failure.
 	err = file.Close()
