@@ -2,7 +2,6 @@
 package main
 
 import (
-	"context"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/varve-cdc/varve/internal/cli/ballast"
 	"github.com/varve-cdc/varve/internal/cli/commands"
 	"github.com/varve-cdc/varve/internal/cli/config"
+	"github.com/varve-cdc/varve/internal/cli/earlystop"
 	"github.com/varve-cdc/varve/internal/cli/headroom"
 	_ "github.com/varve-cdc/varve/plugins"
 )
@@ -49,5 +49,6 @@ func main() {
 	for _, command := range commands.All() {
 		options = append(options, service.CLIOptAddCommand(command))
 	}
-	service.RunCLI(context.Background(), options...)
+	signals := earlystop.New()
+	service.RunCLI(signals, append(options, signals.Options()...)...)
 }

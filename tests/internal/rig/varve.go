@@ -247,6 +247,8 @@ func (p *Process) Fails(t testing.TB, words ...string) string {
 // Stop ends the process with SIGTERM, which must be a clean stop.
 func (p *Process) Stop(t testing.TB) string {
 	t.Helper()
+	// Until then the process may not listen, and the signal would kill it.
+	p.Until(t, "its first line", func() bool { return p.Output() != "" })
 	p.Signal(syscall.SIGTERM)
 	return p.Succeeds(t)
 }
