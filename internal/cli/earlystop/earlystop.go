@@ -18,31 +18,42 @@ import (
 
 // Holder keeps an early signal until Benthos listens. It is the context to run Benthos
 // with, because Benthos has no hook for that moment: the only sign of it is that
-// Benthos, with its streams started, begins to wait on its context.
+// Benthos, with its streams started, asks its context for the channel to wait on.
 type Holder struct {
 	context.Context
-	started   atomic.Bool
+	started  atomic.Bool
+	handOver sync.Once
+	// listening is closed once Benthos listens.
 	listening chan struct{}
-	once      sync.Once
+	// held gets the early signal, or nil, when the holding has ended.
+	held chan os.Signal
 }
 
 // New returns a Holder that holds nothing yet.
 func New() *Holder {
-	return &Holder{Context: context.Background(), listening: make(chan struct{})}
+	return &Holder{Context: context.Background(), listening: make(chan struct{}), held: make(chan os.Signal, 1)}
 }
 
-// Options have a run hold signals from before its first line of log. Other commands are left alone.
+// Options have a run hold signals from before its first line of log.
 func (h *Holder) Options() []service.CLIOptFunc {
+	if runtime.GOOS == "windows" {
+		return nil // A process cannot signal itself there.
+	}
 	return []service.CLIOptFunc{service.CLIOptOnLoggerInit(h.hold), service.CLIOptOnStreamStart(h.noteStart)}
 }
 
-func (h *Holder) hold(*service.Logger) {
-	if runtime.GOOS == "windows" {
-		return // A process cannot signal itself there.
+// Done is that of a context that never ends.
+func (h *Holder) Done() <-chan struct{} {
+	if h.started.Load() {
+		h.handOver.Do(h.passOn)
 	}
+	return h.Context.Done()
+}
+
+func (h *Holder) hold(*service.Logger) {
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, os.Interrupt, syscall.SIGTERM)
-	go h.passOn(caught)
+	go func() { h.held <- h.firstOf(caught) }()
 }
 
 func (h *Holder) noteStart(*service.RunningStreamSummary) error {
@@ -50,31 +61,34 @@ func (h *Holder) noteStart(*service.RunningStreamSummary) error {
 	return nil
 }
 
-// Done is that of a context that never ends.
-func (h *Holder) Done() <-chan struct{} {
-	if h.started.Load() {
-		h.once.Do(func() { close(h.listening) })
+// firstOf catches one signal at most, so that a second ends a start that hangs.
+func (h *Holder) firstOf(caught chan os.Signal) os.Signal {
+	select {
+	case early := <-caught:
+		signal.Stop(caught)
+		return early
+	case <-h.listening:
+		signal.Stop(caught)
+		close(caught)
+		return <-caught // One may have come just before.
 	}
-	return h.Context.Done()
 }
 
-func (h *Holder) passOn(caught chan os.Signal) {
-	var early os.Signal
-	select {
-	case early = <-caught:
-	case <-h.listening:
-	}
-	// Only one signal is held, so a second ends a start that hangs.
-	signal.Stop(caught)
-	close(caught)
-	if early == nil {
-		early = <-caught // One may have come just before Benthos listened.
-	}
+// passOn sends the held signal again, and returns when it has arrived.
+//
+// Benthos may have caught the same one. Its channel has room for one and is not read before
+// this returns, so the copy is dropped. A later copy would cut shutdown_delay short.
+func (h *Holder) passOn() {
+	close(h.listening)
+	early := <-h.held
 	if early == nil {
 		return
 	}
-	<-h.listening
-	// Neither call fails for a process's own id.
-	self, _ := os.FindProcess(os.Getpid())
-	_ = self.Signal(early)
+	arrived := make(chan os.Signal, 1)
+	signal.Notify(arrived, early)
+	defer signal.Stop(arrived)
+	self, err := os.FindProcess(os.Getpid())
+	if err == nil && self.Signal(early) == nil {
+		<-arrived
+	}
 }
