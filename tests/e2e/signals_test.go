@@ -64,10 +64,34 @@ func TestAnotherSignalEndsAStartThatHangs(t *testing.T) {
 // Benthos cuts the delay short at a second signal, so it must hear this one only once.
 func TestASignalAmidTheStartKeepsTheShutdownDelay(t *testing.T) {
 	t.Parallel()
-	start := startSlowly(t, "--set", "shutdown_delay=300ms")
-	start.Signal(syscall.SIGTERM)
-	start.finish(t)
-	output := start.Succeeds(t)
-	require.Contains(t, output, "Shutdown delay is in effect")
-	require.NotContains(t, output, "interrupted")
+	// Only now and then does the signal arrive just as Benthos begins to listen.
+	for range 20 {
+		start := startSlowly(t, "--set", "shutdown_delay=30ms")
+		start.finish(t)
+		start.Signal(syscall.SIGTERM)
+		output := start.Succeeds(t)
+		require.Contains(t, output, "Shutdown delay is in effect")
+		require.NotContains(t, output, "interrupted")
+	}
+}
+
+func TestAResyncThatIsStoppedSaysSoAndTheNextRunEndsIt(t *testing.T) {
+	t.Parallel()
+	cluster := rig.SharedPostgres(t)
+	src, dst := cluster.DB("src"), cluster.DB("dst")
+	src.Run(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 5000)")
+	pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
+	pipeline.Run(t)
+	pipeline.Input["snapshot_rate"] = 50
+	resync := pipeline.Command(t, "resync", "t")
+	resync.Until(t, "the first part", func() bool {
+		rows := rig.Count(dst, "SELECT count(*) FROM history.t")
+		return rows > 0 && rows < 5000
+	})
+	resync.Signal(syscall.SIGINT)
+	require.NotContains(t, resync.Fails(t, "was stopped", "next run"), "forced termination")
+
+	delete(pipeline.Input, "snapshot_rate")
+	pipeline.Run(t)
+	rig.CheckReplay(t, src, "t", dst, "t")
 }

@@ -83,12 +83,17 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 	for _, pattern := range c.StringSlice(flagResources) {
 		run = append(run, "--"+flagResources, pattern)
 	}
-	code, err := service.RunCLIToCode(ctx, append(slices.Clone(CLIOptions), service.CLIOptSetArgs(append(run, p.path)...))...)
+	options := append(slices.Clone(CLIOptions), service.CLIOptSetArgs(append(run, p.path)...))
+	// Benthos hears a signal itself. With its context cancelled, it would not stop in order.
+	code, err := service.RunCLIToCode(context.WithoutCancel(ctx), options...)
 	if err == nil && code != 0 {
 		return fmt.Errorf("the pipeline ended with status %d", code)
 	}
 	if err != nil {
 		return err
+	}
+	if ctx.Err() != nil {
+		return errors.New("the resync was stopped. Its request is stored, and the next run of the pipeline goes on with it")
 	}
 	return p.checkCured(ctx, request)
 }
