@@ -98,3 +98,18 @@ func TestALargeBatchDoesNotWaitForAnArchiveBelowALog(t *testing.T) {
 	pipeline.Run(t)
 	require.Equal(t, 150, dst.Int(t, "SELECT count(*) FROM ONLY history.t7"))
 }
+
+func TestACancelledWaitForOneLogIsNotBlamedOnAnother(t *testing.T) {
+	t.Parallel()
+	src, dst, pipeline := logSmallTables(t)
+	migration := rig.Connect(t, dst)
+	migration.Run(t, "BEGIN; LOCK history.t11 IN SHARE MODE")
+	src.Run(t, fillSmallTables(1))
+	process := pipeline.Command(t, "run")
+	process.Until(t, "it waits", oneWaitsFor(dst, "history.t11"))
+	dst.Run(t, "SELECT pg_cancel_backend(pid) FROM pg_locks WHERE relation = 'history.t11'::regclass AND NOT granted")
+	process.Says(t, "canceling statement")
+	migration.Run(t, "COMMIT")
+	require.NotRegexp(t, `cannot write \S*t0\b`, process.Succeeds(t))
+	require.Equal(t, 150, dst.Int(t, "SELECT count(*) FROM history.t11"))
+}

@@ -37,7 +37,8 @@ func (c *postgresConn) Load(ctx context.Context, table string, columns []sqlshap
 
 func (c *postgresConn) LoadAll(ctx context.Context, all []Insertion) (failed int, err error) {
 	copies := copiesOf(all)
-	err = c.choosePackers(ctx, copies)
+	// Choosing the formats takes one statement for all of the tables.
+	failed, err = len(all), c.choosePackers(ctx, copies)
 	for err == nil && len(copies) > 0 {
 		failed, err = c.copyAll(ctx, copies, "")
 		copies = restAsText(copies)

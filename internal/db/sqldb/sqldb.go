@@ -167,7 +167,7 @@ type Conn interface {
 	// On PostgreSQL it fails with ErrReshaped if they have changed since, and keeps them from changing.
 	KeepShape(ctx context.Context, table string) error
 	// LoadAll loads several tables, without waiting between them where the database
-	// allows that. With an error it returns the index of the one that failed.
+	// allows that. With an error it returns the index of the one that failed, or len(all) if it cannot tell.
 	LoadAll(ctx context.Context, all []Insertion) (failed int, err error)
 	// DeleteAbove deletes the rows in which a column of integers is greater than last.
 	DeleteAbove(ctx context.Context, table, column string, last int64) error

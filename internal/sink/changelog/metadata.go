@@ -181,7 +181,7 @@ func (w *Writer) mapCommits(ctx context.Context) ([]sqldb.Insertion, error) {
 			return nil, err
 		}
 	}
-	// A user's trigger on this table may look for the transaction's rows.
+	// A user's row trigger on this table may look for the transaction's rows.
 	return []sqldb.Insertion{{Table: t.Name, Columns: t.Columns, Rows: rows, ComesLast: true}}, nil
 }
 
