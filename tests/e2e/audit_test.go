@@ -25,6 +25,9 @@ func TestWhoMadeAChangeSurvivesKillsInsideItsTransaction(t *testing.T) {
 	pipeline.Run(t)
 	src.Run(t, `BEGIN; SELECT pg_logical_emit_message(true, 'varve', 'first'); INSERT INTO t SELECT generate_series(1, 2000);
 		SELECT pg_logical_emit_message(true, 'varve', 'second'); INSERT INTO t SELECT generate_series(2001, 4000); COMMIT;`)
+	// However late a kill comes, it is inside the transaction.
+	hangs := cfg{"check": "this.after.id == 3900", "processors": []cfg{{"sleep": cfg{"duration": "1h"}}}}
+	pipeline.Processors = []cfg{{"switch": []cfg{hangs}}}
 	watcher := rig.Connect(t, dst)
 	for _, rows := range []int{100, 2100} {
 		process := pipeline.Follow(t)
@@ -34,6 +37,7 @@ func TestWhoMadeAChangeSurvivesKillsInsideItsTransaction(t *testing.T) {
 		process.Kill()
 		require.Equal(t, []string{"0"}, dst.Rows(t, "SELECT complete_through FROM history.change_log_position"))
 	}
+	pipeline.Processors = nil
 	// The positions must not depend on either setting.
 	pipeline.Input["record_sessions"], pipeline.Input["context_prefixes"], pipeline.Input["batch"] = false, []string{"varve", "more"}, cfg{}
 	pipeline.Run(t)

@@ -175,8 +175,13 @@ func TestAPruneThatIsKilledAnywhereLeavesRightAnswers(t *testing.T) {
 	watcher := rig.Connect(t, dst)
 	for left := rig.Count(dst, "SELECT count(*) FROM history.account"); len(stages) < 3; {
 		pruning := pipeline.Command(t, "prune", "--before", "14", "--yes")
-		for watcher.Run(t, "SELECT count(*) FROM history.account") == fmt.Sprint(left) {
-			pruning.Alive(t)
+		for {
+			// Asked after the count, this could see a prune that has just taken its last step.
+			ended := pruning.Ended()
+			if watcher.Run(t, "SELECT count(*) FROM history.account") != fmt.Sprint(left) {
+				break
+			}
+			require.False(t, ended, "it has ended with nothing pruned:\n%s", pruning.Output())
 		}
 		pruning.Kill()
 		left = rig.Count(dst, "SELECT count(*) FROM history.account")

@@ -88,5 +88,6 @@ func TestASnapshotWhoseCommitsOverlapIsCountedOnce(t *testing.T) {
 func awaitCounted(t *testing.T, process *rig.Process, metrics func() string, table string, inserts int) {
 	line := regexp.MustCompile(fmt.Sprintf(`(?m)^varve_changes_total\{.*op="insert".*table="public.%s"\} %d$`, table, inserts))
 	process.Until(t, "the metrics count what is stored", func() bool { return line.MatchString(metrics()) })
-	require.Never(t, func() bool { return !line.MatchString(metrics()) }, 300*time.Millisecond, 50*time.Millisecond, "more were counted")
+	time.Sleep(300 * time.Millisecond)
+	require.Regexp(t, line, metrics(), "more were counted")
 }

@@ -5,6 +5,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -78,17 +79,25 @@ func Binary(t testing.TB) string {
 
 var takenPorts sync.Map
 
-// FreePort returns a loopback port that nothing listens on.
+// FreePort returns a loopback port that nothing listens on. It lies below those that the
+// system hands out by itself, so no other socket takes it while its server starts or is down.
 func FreePort(t testing.TB) int {
-	for {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		port := listener.Addr().(*net.TCPAddr).Port
-		require.NoError(t, listener.Close())
-		if _, taken := takenPorts.LoadOrStore(port, true); !taken {
+	const lowest, firstEphemeral = 20000, 32768
+	var err error
+	for range 1000 {
+		port := lowest + rand.IntN(firstEphemeral-lowest)
+		if _, taken := takenPorts.LoadOrStore(port, true); taken {
+			continue
+		}
+		var listener net.Listener
+		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			require.NoError(t, listener.Close())
 			return port
 		}
 	}
+	t.Fatalf("no port is free: %v", err)
+	return 0
 }
 
 // Await waits for something that must happen. Its deadline only ends a hang.
