@@ -57,7 +57,8 @@ func (d *decoder) decodeRow(ctx context.Context, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if e.Op == event.Insert && w.leaf != nil && !w.leaf.Filled {
+	// Any change shows that its leaf has rows. The leaf's size may have been read after a later DROP or TRUNCATE.
+	if w.leaf != nil && !w.leaf.Filled {
 		w.leaf.Filled = true
 		d.Keep(t)
 	}

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"net/url"
@@ -24,6 +25,7 @@ type Proxy struct {
 	LoseCommits atomic.Int32
 	down        atomic.Bool
 	flow        sync.RWMutex
+	hold        atomic.Pointer[Hold]
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -80,6 +82,33 @@ func (p *Proxy) Stall() (resume func()) {
 	return p.flow.Unlock
 }
 
+// Hold keeps one message from the server, so that a test can act at an exact step of varve's.
+type Hold struct {
+	text      string
+	isReached atomic.Bool
+	released  context.Context
+	// Release lets the message through.
+	Release context.CancelFunc
+}
+
+// IsReached reports whether the message has come.
+func (h *Hold) IsReached() bool { return h.isReached.Load() }
+
+// HoldAt holds back the next message to the server that contains the text.
+func (p *Proxy) HoldAt(t testing.TB, text string) *Hold {
+	h := &Hold{text: text}
+	h.released, h.Release = context.WithCancel(t.Context())
+	p.hold.Store(h)
+	return h
+}
+
+func (p *Proxy) holdIfAsked(sent []byte) {
+	h := p.hold.Load()
+	if h != nil && bytes.Contains(sent, []byte(h.text)) && h.isReached.CompareAndSwap(false, true) {
+		<-h.released.Done()
+	}
+}
+
 func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
 	if p.down.Load() {
@@ -98,6 +127,7 @@ func (p *Proxy) serve(client net.Conn) {
 		_ = client.Close()
 	}()
 	p.pipe(server, client, func(sent []byte) {
+		p.holdIfAsked(sent)
 		if isCommit(sent) && p.LoseCommits.Load() > 0 {
 			p.LoseCommits.Add(-1)
 			_ = client.Close()
