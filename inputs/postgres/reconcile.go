@@ -130,6 +130,9 @@ func (tr *tracker) takeOn(t *table, now *relation, isSmall bool) *table {
 	lineage := t.lineageOf(now)
 	t.exclude(now, lineage, tr.selection)
 	tr.life.Masks.Inherit(now.TableName, now.TableName, lineage)
+	if t.IsPrivate() {
+		t.passFilled(now)
+	}
 	t.relation = *now
 	t.Status = following
 	t.shape = nil
@@ -154,6 +157,17 @@ func (tr *tracker) takeOn(t *table, now *relation, isSmall bool) *table {
 		tr.beginParts(t)
 	}
 	return t
+}
+
+// passFilled is for a snapshot that leaves other outputs with their rows. A leaf's size is
+// read after the cursor, so it may seem empty only because of a DROP or TRUNCATE that is yet to come.
+func (t *table) passFilled(now *relation) {
+	for i := range now.Leaves {
+		l := &now.Leaves[i]
+		if old := t.leaf(l.OID); old != nil && old.Filled {
+			l.Filled = true
+		}
+	}
 }
 
 // inheritHiding has a detached partition hide what its table hides.

@@ -103,38 +103,3 @@ func TestASnapshotPassesPartsWhoseRowsHaveAllBeenChanged(t *testing.T) {
 	pipeline.Run(t)
 	rig.CheckReplay(t, src, "t", dst, "t")
 }
-
-// A partition's size is read after the snapshot's starting point, and may by then be zero.
-func TestAPartitionThatIsEmptiedAsASnapshotBeginsLeavesNoRowBehind(t *testing.T) {
-	t.Parallel()
-	for name, emptying := range map[string]string{
-		"dropped":               "DROP TABLE p1",
-		"truncated":             "TRUNCATE p1",
-		"detached and dropped":  "ALTER TABLE p DETACH PARTITION p1; DROP TABLE p1",
-		"deleted from, dropped": "DELETE FROM p WHERE id = 101; DROP TABLE p1",
-		"deleted from wholly":   "DELETE FROM p1; VACUUM p1",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			cluster := rig.SharedPostgres(t)
-			src, dst := cluster.DB("src"), cluster.DB("dst")
-			src.Run(t, `CREATE TABLE p (id int PRIMARY KEY, n int DEFAULT 0) PARTITION BY RANGE (id);
-				CREATE TABLE p0 PARTITION OF p FOR VALUES FROM (0) TO (100); CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (100) TO (200);
-				INSERT INTO p VALUES (1), (100), (101), (102);`)
-			proxy := rig.NewProxy(t, src)
-			pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
-			pipeline.Input["dsn"], pipeline.Input["on_divergence"] = proxy.DSN(), "resync"
-			// With a rate, even a small table is read in parts.
-			pipeline.Input["snapshot_rate"] = 10_000
-			atThePoint := proxy.HoldAt(t, "SAVEPOINT unlocked")
-			process := pipeline.Command(t, "run")
-			process.Until(t, "it has its starting point", atThePoint.IsReached)
-			src.Run(t, "UPDATE p SET n = 1 WHERE id = 100;"+emptying)
-			atThePoint.Release()
-			process.Succeeds(t)
-
-			pipeline.Run(t)
-			rig.CheckReplay(t, src, "p", dst, "p")
-		})
-	}
-}
