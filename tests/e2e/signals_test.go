@@ -21,15 +21,25 @@ func startSlowly(t *testing.T, flags ...string) slowStart {
 	path := filepath.Join(t.TempDir(), "shop.yaml")
 	require.NoError(t, syscall.Mkfifo(path, 0o600))
 	args := append([]string{"streams", "--set", "http.enabled=false"}, flags...)
-	start := slowStart{Process: rig.Start(t, nil, rig.Binary(t), append(args, path)...)}
-	start.Until(t, "it reads the config", func() bool {
-		// This fails until the pipe has a reader.
-		pipe, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
-		start.pipe = pipe
+	process := rig.Start(t, nil, rig.Binary(t), append(args, path)...)
+	return slowStart{Process: process, pipe: awaitReader(t, process, path)}
+}
+
+// awaitReader opens a named pipe once the process waits for its content.
+func awaitReader(t *testing.T, process *rig.Process, path string) (pipe *os.File) {
+	process.Until(t, "it reads the config", func() bool {
+		var err error
+		pipe, err = os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		return err == nil
 	})
-	t.Cleanup(func() { _ = start.pipe.Close() })
-	return start
+	t.Cleanup(func() { _ = pipe.Close() })
+	return pipe
+}
+
+func pour(t *testing.T, pipe *os.File, text string) {
+	_, err := pipe.WriteString(text)
+	require.NoError(t, err)
+	require.NoError(t, pipe.Close())
 }
 
 // finish hands over a stream that would run for ever.
@@ -37,9 +47,7 @@ func (s slowStart) finish(t *testing.T) {
 	changes := rig.Write(t, filepath.Join(t.TempDir(), "in.jsonl"), handWritten)
 	pipeline := rig.NewPipeline(t, "file_changes", cfg{"path": changes, "stop_at_end": false}, rig.LogTo(rig.NewSQLite(t)))
 	pipeline.Top = nil
-	_, err := s.pipe.WriteString(rig.Read(t, pipeline.Config(t)))
-	require.NoError(t, err, "%s", s.Output())
-	require.NoError(t, s.pipe.Close())
+	pour(t, s.pipe, rig.Read(t, pipeline.Config(t)))
 }
 
 func TestASignalAmidTheStartIsAnOrderlyStop(t *testing.T) {
@@ -94,4 +102,25 @@ func TestAResyncThatIsStoppedSaysSoAndTheNextRunEndsIt(t *testing.T) {
 	delete(pipeline.Input, "snapshot_rate")
 	pipeline.Run(t)
 	rig.CheckReplay(t, src, "t", dst, "t")
+}
+
+func TestAResyncHearsASignalWhileItsPipelineStarts(t *testing.T) {
+	t.Parallel()
+	src := rig.SharedPostgres(t).DB("src")
+	src.Run(t, oneTable)
+	pipeline := rig.FromPostgres(t, src, rig.LogTo(rig.NewSQLite(t)))
+	pipeline.Run(t)
+	config, path := rig.Read(t, pipeline.Config(t)), filepath.Join(t.TempDir(), "shop.yaml")
+	require.NoError(t, syscall.Mkfifo(path, 0o600))
+	resync := rig.Start(t, nil, rig.Binary(t), "resync", path, "t")
+
+	// The command reads the config, and its pipeline does so again, from a new pipe.
+	first := awaitReader(t, resync, path)
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, syscall.Mkfifo(path, 0o600))
+	pour(t, first, config)
+	second := awaitReader(t, resync, path)
+	resync.Signal(syscall.SIGTERM)
+	pour(t, second, config)
+	resync.Fails(t, "Received SIGTERM", "was stopped")
 }

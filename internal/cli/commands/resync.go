@@ -12,6 +12,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/urfave/cli/v2"
 
+	"github.com/varve-cdc/varve/internal/cli/earlystop"
 	"github.com/varve-cdc/varve/internal/delivery"
 	"github.com/varve-cdc/varve/internal/event"
 	"github.com/varve-cdc/varve/internal/fault"
@@ -79,23 +80,35 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 			return err
 		}
 	}
-	run := []string{"varve", "run", "--set", p.input.Path + "." + p.input.Name + ".stop_at_end=true", "--set", "http.enabled=false"}
-	for _, pattern := range c.StringSlice(flagResources) {
-		run = append(run, "--"+flagResources, pattern)
-	}
-	options := append(slices.Clone(CLIOptions), service.CLIOptSetArgs(append(run, p.path)...))
-	// Benthos hears a signal itself. With its context cancelled, it would not stop in order.
-	code, err := service.RunCLIToCode(context.WithoutCancel(ctx), options...)
-	if err == nil && code != 0 {
-		return fmt.Errorf("the pipeline ended with status %d", code)
-	}
-	if err != nil {
+	if err := p.runToItsEnd(c); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
 		return errors.New("the resync was stopped. Its request is stored, and the next run of the pipeline goes on with it")
 	}
 	return p.checkCured(ctx, request)
+}
+
+// runToItsEnd also returns no error if a signal has stopped the pipeline.
+func (p *pipeline) runToItsEnd(c *cli.Context) error {
+	// Benthos must hear a signal itself. With the command's context, which that cancels, it would not stop in order.
+	signals := earlystop.New()
+	signals.Hold()
+	select {
+	case <-c.Done():
+		return nil
+	default:
+	}
+	run := []string{"varve", "run", "--set", p.input.Path + "." + p.input.Name + ".stop_at_end=true", "--set", "http.enabled=false"}
+	for _, pattern := range c.StringSlice(flagResources) {
+		run = append(run, "--"+flagResources, pattern)
+	}
+	options := append(slices.Concat(CLIOptions, signals.Options()), service.CLIOptSetArgs(append(run, p.path)...))
+	code, err := service.RunCLIToCode(signals, options...)
+	if err == nil && code != 0 {
+		return fmt.Errorf("the pipeline ended with status %d", code)
+	}
+	return err
 }
 
 // checkCured fails if a table was set aside again.

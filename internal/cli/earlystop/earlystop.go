@@ -22,6 +22,7 @@ import (
 type Holder struct {
 	context.Context
 	started  atomic.Bool
+	holding  sync.Once
 	handOver sync.Once
 	// listening is closed once Benthos listens.
 	listening chan struct{}
@@ -36,10 +37,8 @@ func New() *Holder {
 
 // Options have a run hold signals from before its first line of log.
 func (h *Holder) Options() []service.CLIOptFunc {
-	if runtime.GOOS == "windows" {
-		return nil // A process cannot signal itself there.
-	}
-	return []service.CLIOptFunc{service.CLIOptOnLoggerInit(h.hold), service.CLIOptOnStreamStart(h.noteStart)}
+	hold := func(*service.Logger) { h.Hold() }
+	return []service.CLIOptFunc{service.CLIOptOnLoggerInit(hold), service.CLIOptOnStreamStart(h.noteStart)}
 }
 
 // Done is that of a context that never ends.
@@ -50,10 +49,17 @@ func (h *Holder) Done() <-chan struct{} {
 	return h.Context.Done()
 }
 
-func (h *Holder) hold(*service.Logger) {
-	caught := make(chan os.Signal, 1)
-	signal.Notify(caught, os.Interrupt, syscall.SIGTERM)
-	go func() { h.held <- h.firstOf(caught) }()
+// Hold begins to hold signals, unless that has begun already.
+func (h *Holder) Hold() {
+	h.holding.Do(func() {
+		if runtime.GOOS == "windows" {
+			h.held <- nil // A process cannot signal itself there.
+			return
+		}
+		caught := make(chan os.Signal, 1)
+		signal.Notify(caught, os.Interrupt, syscall.SIGTERM)
+		go func() { h.held <- h.firstOf(caught) }()
+	})
 }
 
 func (h *Holder) noteStart(*service.RunningStreamSummary) error {
