@@ -243,7 +243,7 @@ func (f *fetcher) copyLines(ctx context.Context, p *part, clauses string, into *
 			return errPartTooLarge
 		}
 		return nil
-	}), p.relation.copySQL(p.shape.names, clauses, f.reader.text.encoding))
+	}), p.relation.copySQL(p.shape.names, clauses+p.relation.unlessNameIsTaken(), f.reader.text.encoding))
 	return pgclient.Explain(err)
 }
 

@@ -180,6 +180,9 @@ func (ps *partSender) awaitFetch(ctx context.Context) (*part, error) {
 func (ps *partSender) postpone(ctx context.Context, p *part) error {
 	const firstPause, longestPause, worthSaying = 5 * time.Millisecond, time.Second, 9
 	t, cause := p.table, p.err
+	if pgclient.HasCode(cause, codeNameIsTaken, "42703") {
+		cause = errAltered // Its schema was renamed after the lock.
+	}
 	switch {
 	case errors.Is(cause, errOtherOrder) || p.after != nil && pgclient.HasCode(cause, codesOfLostOrder...):
 		return ps.interlude(ctx, ps.decoder.clock, func() { ps.readAgain(t, errOtherOrder.Error()) })
@@ -269,10 +272,9 @@ func (ps *partSender) pass(t *table, row event.Image) {
 
 func (ps *partSender) finish(t *table) {
 	r := t.reading
-	if r.Passed == nil && r.Touched.Size() == 0 {
-		for i := range t.Leaves {
-			t.Leaves[i].Filled = false
-		}
+	// Outputs that the snapshot was not for may hold rows that it did not find.
+	if r.Passed == nil && r.Touched.Size() == 0 && !t.IsPrivate() {
+		t.markEmpty()
 	}
 	ps.dropReading(t)
 	ps.life.FinishParts(t, &r.Progress)

@@ -136,6 +136,12 @@ func (r *relation) filled() bool {
 	return false
 }
 
+func (r *relation) markEmpty() {
+	for i := range r.Leaves {
+		r.Leaves[i].Filled = false
+	}
+}
+
 func parseOID(text string) oid {
 	id, _ := strconv.ParseUint(text, 10, 32)
 	return oid(id)

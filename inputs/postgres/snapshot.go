@@ -181,6 +181,8 @@ func (sn *snapshotter) snapshot(ctx context.Context, p *point, t *table) error {
 	switch {
 	case pgclient.HasCode(err, codeNoRight):
 		return lacksRights(t.TableName, err)
+	case pgclient.HasCode(err, codeNameIsTaken, "42P01", "3F000", "42703"):
+		return fault.Transient(fmt.Errorf("the snapshot of %s must start again, since its schema has been renamed", t.TableName))
 	case errors.Is(err, errGaveWay):
 		return fmt.Errorf("the snapshot of %s must start again: %w", t.TableName, err)
 	}
@@ -229,6 +231,15 @@ func (r *relation) copySQL(names []string, clauses, encoding string) string {
 	return "COPY (SELECT " + strings.Join(columns, ", ") + " FROM " + r.ownRows() + clauses + ") TO STDOUT (ENCODING " + pgclient.Literal(encoding) + ")"
 }
 
+// codeNameIsTaken is the server's error for a negative OFFSET.
+const codeNameIsTaken = "2201X"
+
+// unlessNameIsTaken is a last clause that fails a query if the table's name has come to mean
+// another table. A lock does not prevent that, since renaming a schema takes none on its tables.
+func (r *relation) unlessNameIsTaken() string {
+	return fmt.Sprintf(" OFFSET CASE %s::regclass::oid WHEN %d::oid THEN 0 ELSE -1 END", pgclient.Literal(r.ident()), r.OID)
+}
+
 func (c catalog) estimateRows(ctx context.Context, r *relation) (int64, error) {
 	estimate, err := c.Value(ctx, "SELECT coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint "+
 		"FROM pg_class WHERE oid = ANY ("+oidArray(r.leafOIDs())+")")
@@ -244,12 +255,13 @@ func (sn *snapshotter) copyRows(ctx context.Context, p *point, t *table) error {
 		return err
 	}
 	sn.tx = current{source: event.Transaction{CommitTime: event.FormatTime(p.time)}}
+	othersKeepTheirRows := t.IsPrivate()
 	return sn.life.Copy(ctx, t, life.Snapshot{
 		Estimate: estimate,
 		Read:     func(send func(event.Image) error) error { return sn.readRows(ctx, p, t, send) },
 		Finish: func(hasRows bool) {
-			for i := range t.Leaves {
-				t.Leaves[i].Filled = t.Leaves[i].Filled && hasRows
+			if !hasRows && !othersKeepTheirRows {
+				t.markEmpty()
 			}
 			t.Status = following
 			sn.Keep(t)
@@ -271,7 +283,7 @@ func (sn *snapshotter) readRows(ctx context.Context, p *point, t *table, send fu
 			rowErr = send(row)
 		}
 		return rowErr
-	}), t.copySQL(reader.shape.names, "", p.text.encoding))
+	}), t.copySQL(reader.shape.names, t.unlessNameIsTaken(), p.text.encoding))
 	if rowErr != nil {
 		return rowErr
 	}

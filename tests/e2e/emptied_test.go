@@ -73,3 +73,29 @@ func TestAPartitionThatIsEmptiedAsAnOutputJoinsLeavesNoRowInTheOthers(t *testing
 		})
 	}
 }
+
+// While a concurrent detach is pending, the table no longer shows the rows of what is still its partition.
+func TestAnAddedOutputsEmptySnapshotHidesNoDetachFromTheOthers(t *testing.T) {
+	t.Parallel()
+	for name, key := range map[string]string{"at one point": "", "in parts": "ALTER TABLE p ADD PRIMARY KEY (id)"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := rig.SharedPostgres(t)
+			src, dst := cluster.DB("src"), cluster.DB("dst")
+			src.Run(t, twoPartitions+"DELETE FROM p0;"+key)
+			pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
+			pipeline.Run(t)
+
+			report := rig.Connect(t, src)
+			report.Run(t, "BEGIN; SELECT FROM p")
+			_, err := src.Try("SET lock_timeout = '200ms'; ALTER TABLE p DETACH PARTITION p1 CONCURRENTLY")
+			require.ErrorContains(t, err, "lock timeout")
+			report.Run(t, "COMMIT")
+			pipeline.Output = rig.Broker(rig.LogTo(dst), rig.LogTo(rig.NewSQLite(t)))
+			pipeline.Run(t)
+
+			src.Run(t, "ALTER TABLE p DETACH PARTITION p1 FINALIZE")
+			require.Contains(t, pipeline.Run(t), "public.p has diverged")
+		})
+	}
+}

@@ -103,3 +103,32 @@ func TestASnapshotPassesPartsWhoseRowsHaveAllBeenChanged(t *testing.T) {
 	pipeline.Run(t)
 	rig.CheckReplay(t, src, "t", dst, "t")
 }
+
+// Renaming a schema waits for no lock on its tables.
+func TestASnapshotNeverReadsTheTableThatHasTakenItsName(t *testing.T) {
+	t.Parallel()
+	for name, rate := range map[string]int{"at one point": 0, "in parts": 10_000} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := rig.SharedPostgres(t)
+			src, dst := cluster.DB("src"), cluster.DB("dst")
+			// This role gets no event triggers, which would tell of the swap before a part is sent.
+			src.Run(t, `CREATE ROLE plain LOGIN REPLICATION; GRANT CREATE ON DATABASE src TO plain; SET ROLE plain;
+				CREATE SCHEMA live; CREATE TABLE live.t (id int PRIMARY KEY); INSERT INTO live.t VALUES (1);
+				CREATE SCHEMA next; CREATE TABLE next.t (id int PRIMARY KEY); INSERT INTO next.t VALUES (2);`)
+			proxy := rig.NewProxy(t, src)
+			pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
+			pipeline.Input["dsn"] = strings.Replace(proxy.DSN(), "postgres@", "plain@", 1)
+			pipeline.Input["tables"], pipeline.Input["snapshot_rate"] = []string{"live.*"}, rate
+			beforeTheRows := proxy.HoldAt(t, "pg_stat_get_live_tuples")
+			process := pipeline.Command(t, "run")
+			process.Until(t, "it has locked the table", beforeTheRows.IsReached)
+			src.Run(t, "ALTER SCHEMA live RENAME TO old; ALTER SCHEMA next RENAME TO live;")
+			beforeTheRows.Release()
+			process.Succeeds(t)
+
+			pipeline.Run(t)
+			pipeline.Command(t, "verify").Succeeds(t)
+		})
+	}
+}
