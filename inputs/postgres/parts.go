@@ -180,7 +180,7 @@ func (ps *partSender) awaitFetch(ctx context.Context) (*part, error) {
 func (ps *partSender) postpone(ctx context.Context, p *part) error {
 	const firstPause, longestPause, worthSaying = 5 * time.Millisecond, time.Second, 9
 	t, cause := p.table, p.err
-	if pgclient.HasCode(cause, codeNameIsTaken, "42703") {
+	if pgclient.HasCode(cause, codeNameIsTaken) {
 		cause = errAltered // Its schema was renamed after the lock.
 	}
 	switch {

@@ -181,7 +181,8 @@ func (sn *snapshotter) snapshot(ctx context.Context, p *point, t *table) error {
 	switch {
 	case pgclient.HasCode(err, codeNoRight):
 		return lacksRights(t.TableName, err)
-	case pgclient.HasCode(err, codeNameIsTaken, "42P01", "3F000", "42703"):
+	case pgclient.HasCode(err, codeNameIsTaken, "42P01", "3F000"):
+		// The name meant this table when it was locked.
 		return fault.Transient(fmt.Errorf("the snapshot of %s must start again, since its schema has been renamed", t.TableName))
 	case errors.Is(err, errGaveWay):
 		return fmt.Errorf("the snapshot of %s must start again: %w", t.TableName, err)
