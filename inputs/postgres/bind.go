@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
@@ -147,43 +146,4 @@ func (d *decoder) infer(ctx context.Context, t *table, w *wireTable, renamed boo
 	d.evolve(t, next, lineage, evidence{inferred: true, rewrite: rewriteForDefault | rewriteForType})
 	d.surveyDue.Store(true)
 	return nil
-}
-
-// place finds the root of a partition that no trigger reported.
-func (d *decoder) place(ctx context.Context, w *wireTable) error {
-	w.placed = true
-	roots := d.tablesWhere(func(t *table) bool { return t.Partitioned && t.Status == following })
-	if len(roots) == 0 || d.tables[w.RelationID] != nil {
-		return nil
-	}
-	root, isOrphan, err := d.rootOf(ctx, w.RelationID)
-	if err != nil {
-		return err
-	}
-	name := w.Namespace + "." + w.RelationName
-	for _, t := range roots {
-		if root == t.OID {
-			t.putLeaf(leaf{OID: w.RelationID, Name: name, Full: w.ReplicaIdentity == 'f'})
-			d.Keep(t)
-			d.surveyDue.Store(true)
-		} else if isOrphan && d.baseline.Triggers == "" && d.explains(t, w) {
-			d.diverge(t, "rows came from "+name+", which has been dropped or detached since and may have been its partition")
-		}
-	}
-	return nil
-}
-
-// rootOf asks today's catalog why the stream has brought a relation's row. One that has been published
-// as a table of its own has no root, also if it was attached later. An orphan is one for which
-// nothing explains the row: it is gone, or was published only after the row's transaction began.
-func (d *decoder) rootOf(ctx context.Context, id oid) (root oid, isOrphan bool, err error) {
-	rows, err := d.catalog.Rows(ctx, `SELECT CASE WHEN own.since IS NULL THEN pg_partition_root(c.oid)::oid END, own.since >= age($2::xid)
-		FROM pg_class c, LATERAL (SELECT max(age(m.xmin)) FROM `+render("memberships", d.catalog.scope())+` WHERE m.prrelid = c.oid) own(since)
-		WHERE c.oid = $1::oid`, formatOID(id), fmt.Sprint(d.tx.XID))
-	if err != nil || len(rows) == 0 {
-		return 0, true, err
-	}
-	root = parseOID(rows[0][0])
-	wasPublishedByThen := rows[0][1] == "t"
-	return root, root == 0 && !wasPublishedByThen, nil
 }

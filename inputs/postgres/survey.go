@@ -83,6 +83,9 @@ func (sv *surveyor) surveyOnce(ctx context.Context) (findings, error) {
 	if err := sv.mentionHeirs(ctx, today); err != nil {
 		return found, err
 	}
+	if err := sv.noteNewTables(ctx, today); err != nil {
+		return found, err
+	}
 	// Each plan is the steps for one object, of which none may be taken before the one ahead of it.
 	var plans [][]step
 	objectsChanged := f.versions != sv.baseline.versions

@@ -30,6 +30,8 @@ type tracker struct {
 	readings map[oid]*table
 	// touched holds those of them whose keys are yet to be saved.
 	touched map[*table]bool
+	// seenAlone holds, for the tables that this session has found, where the WAL was when each was no partition.
+	seenAlone map[oid]lsn
 	// surveyDue means that the catalog may say more than the stream has. The watcher sets it too.
 	surveyDue atomic.Bool
 }
@@ -53,6 +55,7 @@ func newTracker(s *source, feed *delivery.Feed, from delivery.Resume) (*tracker,
 	tr := &tracker{source: s, memory: stored, feed: feed, from: from, byLeaf: map[oid]*table{}, unsaved: map[oid]bool{}}
 	tr.readings = map[oid]*table{}
 	tr.touched = map[*table]bool{}
+	tr.seenAlone = map[oid]lsn{}
 	tr.life = life.New(tr, &tr.Tally, feed, masks, from.OnDivergence, s.settings.SnapshotRate, s.log)
 	for _, t := range tr.tables {
 		tr.index(t)
