@@ -83,21 +83,18 @@ func resync(c *cli.Context, p *pipeline, args []string) error {
 	if err := p.runToItsEnd(c); err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		return errors.New("the resync was stopped. Its request is stored, and the next run of the pipeline goes on with it")
-	}
 	return p.checkCured(ctx, request)
 }
 
-// runToItsEnd also returns no error if a signal has stopped the pipeline.
+var errResyncStopped = errors.New("the resync was stopped. Its request is stored, and the next run of the pipeline goes on with it")
+
+// runToItsEnd runs the pipeline until it has caught up, or a signal stops it.
 func (p *pipeline) runToItsEnd(c *cli.Context) error {
 	// Benthos must hear a signal itself. With the command's context, which that cancels, it would not stop in order.
 	signals := earlystop.New()
 	signals.Hold()
-	select {
-	case <-c.Done():
-		return nil
-	default:
+	if c.Err() != nil {
+		return errResyncStopped
 	}
 	run := []string{"varve", "run", "--set", p.input.Path + "." + p.input.Name + ".stop_at_end=true", "--set", "http.enabled=false"}
 	for _, pattern := range c.StringSlice(flagResources) {
@@ -105,10 +102,15 @@ func (p *pipeline) runToItsEnd(c *cli.Context) error {
 	}
 	options := append(slices.Concat(CLIOptions, signals.Options()), service.CLIOptSetArgs(append(run, p.path)...))
 	code, err := service.RunCLIToCode(signals, options...)
-	if err == nil && code != 0 {
+	switch {
+	case err != nil:
+		return err
+	case code != 0:
 		return fmt.Errorf("the pipeline ended with status %d", code)
+	case c.Err() != nil:
+		return errResyncStopped
 	}
-	return err
+	return nil
 }
 
 // checkCured fails if a table was set aside again.
