@@ -26,8 +26,7 @@ func TestWhoMadeAChangeSurvivesKillsInsideItsTransaction(t *testing.T) {
 	src.Run(t, `BEGIN; SELECT pg_logical_emit_message(true, 'varve', 'first'); INSERT INTO t SELECT generate_series(1, 2000);
 		SELECT pg_logical_emit_message(true, 'varve', 'second'); INSERT INTO t SELECT generate_series(2001, 4000); COMMIT;`)
 	// However late a kill comes, it is inside the transaction.
-	hangs := cfg{"check": "this.after.id == 3900", "processors": []cfg{{"sleep": cfg{"duration": "1h"}}}}
-	pipeline.Processors = []cfg{{"switch": []cfg{hangs}}}
+	pipeline.Processors = hangAt(3900)
 	watcher := rig.Connect(t, dst)
 	for _, rows := range []int{100, 2100} {
 		process := pipeline.Follow(t)

@@ -17,8 +17,9 @@ func followWithoutTriggers(t *testing.T) (src, dst rig.PostgresDB, pipeline *rig
 	src, dst = cluster.DB("src"), cluster.DB("dst")
 	src.Run(t, `CREATE ROLE plain LOGIN REPLICATION; GRANT CREATE ON DATABASE src TO plain; GRANT CREATE ON SCHEMA public TO plain;`+asOwner+`
 		CREATE TABLE m (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (0) TO (10);`)
-	pipeline = rig.FromPostgres(t, src, rig.LogTo(dst))
-	pipeline.Input["dsn"] = strings.Replace(src.DSN(), "postgres@", "plain@", 1)
+	plain := src
+	plain.User = "plain"
+	pipeline = rig.FromPostgres(t, plain, rig.LogTo(dst))
 	pipeline.Run(t)
 	return src, dst, pipeline
 }

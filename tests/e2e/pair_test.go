@@ -56,8 +56,7 @@ func TestBatchesAreStoredInPairsAndAFailureLeavesNoEarlierOneOut(t *testing.T) {
 
 	// A batch does not wait for a next one that is stuck in the pipeline.
 	for _, stuck := range []int{33, 42} {
-		hangs := cfg{"check": fmt.Sprint("this.after.id == ", stuck), "processors": []cfg{{"sleep": cfg{"duration": "1h"}}}}
-		pipeline.Processors = []cfg{{"switch": []cfg{hangs}}}
+		pipeline.Processors = hangAt(stuck)
 		stored := dst.Int(t, "SELECT max(id) FROM history.t7")
 		write(stored+1, stored+8)
 		metrics := pipeline.ServeMetrics(t)
@@ -83,6 +82,12 @@ func TestASnapshotWhoseCommitsOverlapIsCountedOnce(t *testing.T) {
 	awaitRows(t, process, dst, "t", 5000)
 	awaitCounted(t, process, metrics, "t", 5000)
 	process.Stop(t)
+}
+
+// hangAt is processors that never let the row with that id through.
+func hangAt(id int) []cfg {
+	hangs := cfg{"check": fmt.Sprint("this.after.id == ", id), "processors": []cfg{{"sleep": cfg{"duration": "1h"}}}}
+	return []cfg{{"switch": []cfg{hangs}}}
 }
 
 func awaitCounted(t *testing.T, process *rig.Process, metrics func() string, table string, inserts int) {

@@ -116,9 +116,11 @@ func TestASnapshotNeverReadsTheTableThatHasTakenItsName(t *testing.T) {
 			src.Run(t, `CREATE ROLE plain LOGIN REPLICATION; GRANT CREATE ON DATABASE src TO plain; SET ROLE plain;
 				CREATE SCHEMA live; CREATE TABLE live.t (id int PRIMARY KEY); INSERT INTO live.t VALUES (1);
 				CREATE SCHEMA next; CREATE TABLE next.t (id int PRIMARY KEY); INSERT INTO next.t VALUES (2);`)
-			proxy := rig.NewProxy(t, src)
-			pipeline := rig.FromPostgres(t, src, rig.LogTo(dst))
-			pipeline.Input["dsn"] = strings.Replace(proxy.DSN(), "postgres@", "plain@", 1)
+			plain := src
+			plain.User = "plain"
+			proxy := rig.NewProxy(t, plain)
+			pipeline := rig.FromPostgres(t, plain, rig.LogTo(dst))
+			pipeline.Input["dsn"] = proxy.DSN()
 			pipeline.Input["tables"], pipeline.Input["snapshot_rate"] = []string{"live.*"}, rate
 			beforeTheRows := proxy.HoldAt(t, "pg_stat_get_live_tuples")
 			process := pipeline.Command(t, "run")
